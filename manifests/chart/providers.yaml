@@ -1,0 +1,332 @@
+# What each cloud's controller keeps on a Service. The binary embeds this file, the chart makes its
+# match conditions from it, and docs/providers.md is generated from it (`make generate`).
+# docs/architecture.md explains the fields.
+providers:
+- name: Kubernetes service controller
+  evidence: {source: kubernetes/cloud-provider@46666112f47d}
+  controllers:
+  - system:serviceaccount:kube-system:cloud-controller-manager
+  - system:serviceaccount:kube-system:service-controller
+  finalizers: [service.kubernetes.io/load-balancer-cleanup]
+
+- name: Alibaba Cloud
+  evidence: {source: kubernetes/cloud-provider-alibaba-cloud@eeb0ddc687ee}
+  controllers:
+  - system:serviceaccount:kube-system:cloud-controller-manager
+  finalizers: [service.k8s.alibaba/resources, service.k8s.alibaba/nlb]
+  whenLost: searches by tag and name, which misses an adopted load balancer
+  keys:
+  - key: service.beta.kubernetes.io/alibaba-cloud-loadbalancer-id
+    role: weak-id
+    alias: service.beta.kubernetes.io/alicloud-loadbalancer-id
+
+- name: AWS
+  evidence: {source: kubernetes/cloud-provider-aws@63ec440c3275}
+  keys:
+  - key: service.beta.kubernetes.io/aws-load-balancer-type
+    role: leak
+    classes: [[nlb], [external, nlb-ip]]
+    guidesCleanup: true
+    effect: looks for another kind of load balancer and never deletes the old one
+
+- name: AWS Load Balancer Controller
+  evidence: {source: kubernetes-sigs/aws-load-balancer-controller@225f44568848}
+  finalizers: [service.k8s.aws/resources]
+  keys:
+  - key: service.beta.kubernetes.io/aws-load-balancer-type
+    role: suspected-leak
+    classes: [[external], [nlb-ip]]
+    effect: may leave the old NLB behind
+  - key: service.beta.kubernetes.io/aws-load-balancer-scheme
+    role: replace
+    trigger: set
+    classes: [[internet-facing]]
+    effect: replaces the NLB
+  - key: service.beta.kubernetes.io/aws-load-balancer-nlb-target-type
+    role: replace
+    trigger: drop
+    effect: may give up the NLB
+
+- name: Azure
+  evidence: {source: kubernetes-sigs/cloud-provider-azure@7b31c76ce2ff}
+  keys:
+  - key: service.beta.kubernetes.io/azure-load-balancer-internal
+    role: replace
+    classes: [["true"]]
+    effect: releases the address
+  - key: service.beta.kubernetes.io/azure-pip-name
+    role: replace
+    effect: releases a managed public IP
+  - key: service.beta.kubernetes.io/azure-pip-ip-tags
+    role: replace
+    effect: may recreate the public IP
+  - key: service.beta.kubernetes.io/azure-load-balancer-resource-group
+    role: suspected-leak
+    guidesCleanup: true
+    effect: may leave the public IP in the old group
+
+- name: Baidu
+  evidence: {source: baidu/cloud-provider-baiducloud@72e796527dc8}
+  whenLost: searches by name, and makes a new load balancer if none matches
+  keys:
+  - {key: service.beta.kubernetes.io/cce-load-balancer-id, role: id}
+  - {key: service.beta.kubernetes.io/cce-load-balancer-cce-add-id, role: id}
+  - {key: service.beta.kubernetes.io/cce-load-balancer-exist-id, role: weak-id}
+
+- name: Cilium LB IPAM
+  evidence: {guide: cilium/cilium@02a397a7f889}
+  keys:
+  - key: lbipam.cilium.io/ips
+    role: replace
+    trigger: set
+    effect: may move the Service to another address
+
+- name: Civo
+  evidence: {source: civo/civo-cloud-controller-manager@0c98dc9f3f31}
+  controllers:
+  - system:serviceaccount:kube-system:civo-ccm-sa
+  - system:serviceaccount:kube-system:do-shared-informers
+  whenLost: searches by name, and makes a new load balancer if the cluster was renamed
+  keys:
+  - {key: kubernetes.civo.com/loadbalancer-id, role: id}
+  - {key: kubernetes.civo.com/loadbalancer-name, role: id}
+
+- name: cloudscale.ch
+  evidence: {source: cloudscale-ch/cloudscale-cloud-controller-manager@4f13bd9ed7bd}
+  controllers:
+  - system:serviceaccount:kube-system:cloud-controller-manager
+  - system:serviceaccount:kube-system:cloudscale-cloud-controller-manager
+  whenLost: searches by name, and makes a new load balancer if none matches
+  keys:
+  - {key: k8s.cloudscale.ch/loadbalancer-uuid, role: id}
+  - {key: k8s.cloudscale.ch/loadbalancer-name, role: lookup}
+
+- name: CloudStack
+  evidence: {source: apache/cloudstack-kubernetes-provider@4740dbcacc7f}
+  controllers:
+  - system:serviceaccount:kube-system:cloud-controller-manager
+  keys:
+  - key: service.beta.kubernetes.io/cloudstack-load-balancer-ip-associated-by-controller
+    role: suspected-leak
+    trigger: drop
+    guidesCleanup: true
+    effect: never releases the IP
+
+- name: DigitalOcean
+  evidence: {source: digitalocean/digitalocean-cloud-controller-manager@70d527e38456}
+  controllers:
+  - system:serviceaccount:kube-system:cloud-controller-manager
+  - system:serviceaccount:kube-system:do-shared-informers
+  whenLost: searches by name, and makes a new load balancer if none matches
+  keys:
+  - {key: kubernetes.digitalocean.com/load-balancer-id, role: id}
+  - {key: service.beta.kubernetes.io/do-loadbalancer-name, role: lookup}
+
+- name: Equinix Metal
+  evidence: {source: kubernetes-sigs/cloud-provider-equinix-metal@38d15e20784e}
+  controllers:
+  - system:serviceaccount:kube-system:cloud-provider-equinix-metal
+  - system:serviceaccount:kube-system:cloud-provider-equinix-metal-shared-informers
+  whenLost: makes a new load balancer and leaves this one behind
+  keys:
+  - {key: equinix.com/loadbalancerID, role: id}
+
+- name: Exoscale
+  evidence: {source: exoscale/exoscale-cloud-controller-manager@32c9584f5722}
+  controllers:
+  - system:serviceaccount:kube-system:cloud-controller-manager
+  - system:serviceaccount:kube-system:exoscale-cloud-controller-manager
+  whenLost: asks for a new NLB and never finds this one again
+  keys:
+  - {key: service.beta.kubernetes.io/exoscale-loadbalancer-id, role: id}
+
+- name: Google Cloud
+  evidence: {source: kubernetes/cloud-provider-gcp@4e24531247d7}
+  keys:
+  - key: networking.gke.io/load-balancer-type
+    role: replace
+    alias: cloud.google.com/load-balancer-type
+    classes: [[internal]]
+    guidesCleanup: true
+    effect: deletes the load balancer and makes another
+  - key: cloud.google.com/network-tier
+    role: replace
+    classes: [[standard]]
+    effect: deletes the forwarding rule and its address
+
+- name: Hetzner
+  evidence: {source: hetznercloud/hcloud-cloud-controller-manager@6485324fbd97}
+  controllers:
+  - system:serviceaccount:kube-system:hcloud-cloud-controller-manager
+  keys:
+  - {key: load-balancer.hetzner.cloud/name, role: lookup}
+
+- name: Huawei Cloud
+  evidence: {source: kubernetes-sigs/cloud-provider-huaweicloud@037c9107fd4a}
+  controllers:
+  - system:serviceaccount:kube-system:cloud-controller-manager
+  whenLost: makes a new ELB and leaves the listeners on this one
+  keys:
+  - {key: kubernetes.io/elb.id, role: id}
+  - key: kubernetes.io/elb.class
+    role: suspected-leak
+    guidesCleanup: true
+    effect: may leave the old ELB behind
+
+- name: IBM Cloud VPC
+  evidence: {source: IBM-Cloud/cloud-provider-ibm@568c208b3f99}
+  whenLost: falls back to a generated name, which means another load balancer
+  keys:
+  - key: service.kubernetes.io/ibm-load-balancer-cloud-provider-vpc-lb-name
+    role: id
+    effect: switches to another load balancer
+
+- name: kube-vip
+  evidence: {source: kube-vip/kube-vip-cloud-provider@d3522c6fa29d}
+  controllers:
+  - system:serviceaccount:kube-system:kube-vip-cloud-controller
+  whenLost: allocates an address again, which may differ
+  keys:
+  - {key: kube-vip.io/loadbalancerIPs, role: id}
+  - {key: kube-vip.io/hwaddr, role: id}
+  - {key: kube-vip.io/requestedIP, role: id}
+
+- name: Linode
+  evidence: {source: linode/linode-cloud-controller-manager@b9aa9012c53f}
+  controllers:
+  - system:serviceaccount:kube-system:ccm-linode
+  whenLost: searches by address, and makes a new NodeBalancer if that fails
+  keys:
+  - key: service.beta.kubernetes.io/linode-loadbalancer-nodebalancer-id
+    role: weak-id
+    effect: deletes the previous NodeBalancer
+
+- name: MetalLB
+  evidence: {source: metallb/metallb@7938d3f89b8b}
+  keys:
+  - key: metallb.io/loadBalancerIPs
+    role: replace
+    alias: metallb.universe.tf/loadBalancerIPs
+    trigger: set
+    effect: may move the Service to another address
+
+- name: OpenStack
+  evidence: {source: kubernetes/cloud-provider-openstack@c453fb7c9bbb}
+  controllers:
+  - system:serviceaccount:kube-system:cloud-controller-manager
+  whenLost: searches by name, so a shared or adopted load balancer gives way to a new one
+  keys:
+  - {key: loadbalancer.openstack.org/load-balancer-id, role: id}
+
+- name: Oracle Cloud
+  evidence: {source: oracle/oci-cloud-controller-manager@1100ac3624ed}
+  keys:
+  - key: oci.oraclecloud.com/load-balancer-type
+    role: suspected-leak
+    classes: [[nlb]]
+    guidesCleanup: true
+    effect: may leave the old load balancer behind
+
+- name: Outscale
+  evidence: {source: outscale/cloud-provider-osc@64174f3b1d8f}
+  controllers:
+  - system:serviceaccount:kube-system:cloud-controller-manager
+  - system:serviceaccount:kube-system:osc-cloud-provider
+  whenLost: falls back to a generated name, which means another load balancer
+  keys:
+  - key: service.beta.kubernetes.io/osc-load-balancer-name
+    role: id
+    effect: switches to another load balancer
+
+- name: OVHcloud
+  evidence: {guide: vendor guides; the id is assumed to be OpenStack's}
+  keys:
+  - key: loadbalancer.ovhcloud.com/class
+    role: replace
+    effect: moves the Service to another product and address
+
+- name: QingCloud
+  evidence: {source: yunify/qingcloud-cloud-controller-manager@b140fefad711}
+  controllers:
+  - system:serviceaccount:kube-system:cloud-controller-manager
+  whenLost: searches by name, which may miss this load balancer
+  keys:
+  - {key: service.beta.kubernetes.io/qingcloud-load-balancer-id, role: weak-id}
+
+- name: Scaleway
+  evidence: {source: scaleway/scaleway-cloud-controller-manager@bddc17f83b3e}
+  controllers:
+  - system:serviceaccount:kube-system:cloud-controller-manager
+  whenLost: searches one zone by name, and makes a new load balancer if none matches
+  replacedByLoadBalancerIP: true
+  keys:
+  - {key: service.beta.kubernetes.io/scw-loadbalancer-id, role: id}
+  - {key: service.beta.kubernetes.io/scw-loadbalancer-zone, role: lookup}
+  - key: service.beta.kubernetes.io/scw-loadbalancer-private
+    role: replace
+    classes: [["true", "t", "1"]]
+    effect: deletes the load balancer and makes another
+  - key: service.beta.kubernetes.io/scw-loadbalancer-ip-ids
+    role: replace
+    trigger: set
+    effect: deletes the load balancer and makes another
+
+- name: Tencent TKE
+  evidence: {guide: vendor guides}
+  whenLost: may make a new CLB
+  keys:
+  - key: service.kubernetes.io/tke-existed-lbid
+    role: id
+    effect: releases a CLB that it made earlier
+  - {key: service.kubernetes.io/loadbalance-id, role: weak-id}
+
+- name: UpCloud
+  evidence: {source: UpCloudLtd/upcloud-cloud-controller-manager@d04f4e864875}
+  controllers:
+  - system:serviceaccount:kube-system:upcloud-shared-informers
+  whenLost: makes a new load balancer once both id and name are gone
+  keys:
+  - {key: service.beta.kubernetes.io/upcloud-load-balancer-id, role: id}
+  - {key: service.beta.kubernetes.io/upcloud-load-balancer-name, role: id}
+
+- name: Utho
+  evidence: {source: uthoplatforms/utho-cloud-controller-manager@51f17871ac86}
+  controllers:
+  - system:serviceaccount:kube-system:utho-ccm
+  whenLost: searches by name, and makes a new load balancer if none matches
+  keys:
+  - {key: service.beta.kubernetes.io/utho-loadbalancer-id, role: id}
+  - {key: service.beta.kubernetes.io/utho-loadbalancer-name, role: lookup}
+
+- name: VNG Cloud
+  evidence: {source: vngcloud/cloud-provider-vngcloud@4539e2dde6b3}
+  whenLost: searches by name, which may miss this load balancer
+  keys:
+  - {key: vks.vngcloud.vn/load-balancer-id, role: weak-id}
+  - {key: vks.vngcloud.vn/load-balancer-name, role: lookup}
+
+- name: Volcengine
+  evidence: {guide: volcengine/volcengine-cloud-controller-manager@903e85e178e2}
+  whenLost: may break the CLB
+  keys:
+  - {key: service.beta.kubernetes.io/volcengine-loadbalancer-id, role: weak-id}
+  - {key: service.beta.kubernetes.io/system-volcengine-loadbalancer-create-response-id, role: weak-id}
+
+- name: Vultr
+  evidence: {source: vultr/vultr-cloud-controller-manager@d5f3ab033270}
+  controllers:
+  - system:serviceaccount:kube-system:vultr-ccm
+  whenLost: searches by label, and makes a new load balancer if none matches
+  keys:
+  - {key: service.beta.kubernetes.io/vultr-loadbalancer-id, role: id}
+  - {key: service.beta.kubernetes.io/vultr-loadbalancer-label, role: lookup}
+
+- name: Xelon
+  evidence: {source: Xelon-AG/xelon-cloud-controller-manager@bd69c46af229}
+  controllers:
+  - system:serviceaccount:kube-system:xelon-cloud-controller-manager
+  whenLost: picks a virtual IP again and never deletes the old forwarding rules
+  keys:
+  - {key: kubernetes.xelon.ch/load-balancer-cluster-virtual-ip-id, role: id}
+  - {key: kubernetes.xelon.ch/load-balancer-cluster-id, role: id}
+  - {key: kubernetes.xelon.ch/load-balancer-cluster-forwarding-rule-ids, role: id}

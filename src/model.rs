@@ -1,0 +1,11 @@
+//! Kubernetes networking as plain values. Nothing here does I/O or knows a wire format.
+
+pub mod ip_block;
+pub mod pod;
+pub mod policy;
+pub mod ports;
+pub mod providers;
+pub mod reach;
+pub mod selector;
+pub mod service;
+pub mod text;

@@ -1,0 +1,226 @@
+//! Sets of ports over TCP, UDP and SCTP.
+
+use std::fmt;
+
+use smallvec::SmallVec;
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    serde::Deserialize,
+    serde::Serialize,
+    strum::Display,
+)]
+#[serde(rename_all = "UPPERCASE")]
+#[strum(serialize_all = "UPPERCASE")]
+pub enum Protocol {
+    #[default]
+    Tcp,
+    Udp,
+    Sctp,
+}
+
+impl Protocol {
+    pub const ALL: [Self; 3] = [Self::Tcp, Self::Udp, Self::Sctp];
+}
+
+/// An inclusive range that is never empty and never holds port 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PortRange {
+    first: u16,
+    last: u16,
+}
+
+impl PortRange {
+    pub const ALL: Self = Self { first: 1, last: u16::MAX };
+    pub const LINUX_EPHEMERAL: Self = Self { first: 32768, last: 60999 };
+
+    pub fn new(first: u16, last: u16) -> Option<Self> {
+        (first > 0 && first <= last).then_some(Self { first, last })
+    }
+
+    pub fn bounds(self) -> [u16; 2] {
+        [self.first, self.last]
+    }
+
+    pub fn size(self) -> u32 {
+        u32::from(self.last - self.first) + 1
+    }
+
+    /// Whether `count` ports are at least half of this range.
+    pub fn is_half(self, count: u32) -> bool {
+        count * 2 >= self.size()
+    }
+
+    pub fn shared_with(self, other: Self) -> Option<Self> {
+        Self::new(self.first.max(other.first), self.last.min(other.last))
+    }
+}
+
+impl fmt::Display for PortRange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.bounds() {
+            [first, last] if first == last => write!(f, "{first}"),
+            [first, last] => write!(f, "{first}-{last}"),
+        }
+    }
+}
+
+/// A port that the destination pod resolves.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NamedPort {
+    pub protocol: Protocol,
+    pub name: Box<str>,
+}
+
+/// Sorted ranges that neither overlap nor touch.
+///
+/// They are inline because every cached rule holds a set, nearly always of a few ranges.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct PortSet(SmallVec<[(Protocol, PortRange); 5]>);
+
+impl PortSet {
+    pub fn all() -> Self {
+        Self(Protocol::ALL.into_iter().map(|protocol| (protocol, PortRange::ALL)).collect())
+    }
+
+    pub fn of(protocol: Protocol, range: PortRange) -> Self {
+        Self(smallvec::smallvec![(protocol, range)])
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (Protocol, PortRange)> {
+        self.0.iter().copied()
+    }
+
+    pub fn ranges(&self, protocol: Protocol) -> impl Iterator<Item = PortRange> {
+        self.iter().filter(move |(own, _)| *own == protocol).map(|(_, range)| range)
+    }
+
+    pub fn has(&self, protocol: Protocol) -> bool {
+        self.ranges(protocol).next().is_some()
+    }
+
+    /// How many ports of `range` the set holds.
+    pub fn count_in(&self, protocol: Protocol, range: PortRange) -> u32 {
+        self.ranges(protocol).filter_map(|own| own.shared_with(range)).map(PortRange::size).sum()
+    }
+
+    pub fn covers(&self, protocol: Protocol, range: PortRange) -> bool {
+        self.count_in(protocol, range) == range.size()
+    }
+
+    pub fn union(&self, other: &Self) -> Self {
+        self.iter().chain(other.iter()).collect()
+    }
+
+    pub fn intersection(&self, other: &Self) -> Self {
+        let (mut ours, mut theirs) = (self.iter().peekable(), other.iter().peekable());
+        let mut shared = SmallVec::new();
+        while let (Some(&(p, a)), Some(&(q, b))) = (ours.peek(), theirs.peek()) {
+            if p == q {
+                shared.extend(a.shared_with(b).map(|range| (p, range)));
+            }
+            if (p, a.last) < (q, b.last) {
+                ours.next();
+            } else {
+                theirs.next();
+            }
+        }
+        Self(shared)
+    }
+
+    /// The ports of `range` that the set lacks.
+    pub fn gaps(&self, protocol: Protocol, range: PortRange) -> Self {
+        let mut gaps = SmallVec::new();
+        let mut next = Some(range.first);
+        let mut add = |first: Option<u16>, last| {
+            gaps.extend(first.and_then(|first| PortRange::new(first, last)).map(|r| (protocol, r)));
+        };
+        for held in self.ranges(protocol).filter_map(|own| own.shared_with(range)) {
+            add(next, held.first - 1);
+            next = held.last.checked_add(1);
+        }
+        add(next, range.last);
+        Self(gaps)
+    }
+}
+
+impl FromIterator<(Protocol, PortRange)> for PortSet {
+    fn from_iter<I: IntoIterator<Item = (Protocol, PortRange)>>(ranges: I) -> Self {
+        let mut set = Self(ranges.into_iter().collect());
+        set.0.sort_unstable();
+        set.0.dedup_by(|(q, later), (p, kept)| {
+            let joins = p == q && later.first <= kept.last.saturating_add(1);
+            if joins {
+                kept.last = kept.last.max(later.last);
+            }
+            joins
+        });
+        set
+    }
+}
+
+impl fmt::Display for PortSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if *self == Self::all() {
+            return f.write_str("all ports");
+        }
+        let mut previous = None;
+        for (protocol, range) in self.iter() {
+            match previous.replace(protocol) {
+                None => write!(f, "{protocol} {range}")?,
+                Some(same) if same == protocol => write!(f, ",{range}")?,
+                Some(_) => write!(f, " {protocol} {range}")?,
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Both ends of the port space, where the arithmetic could overflow.
+    const PORTS: [u16; 8] = [1, 2, 3, 4, 65532, 65533, 65534, 65535];
+
+    fn random(rng: &mut fastrand::Rng) -> Vec<(Protocol, PortRange)> {
+        (0..rng.usize(0..5))
+            .map(|_| {
+                let (a, b) = (rng.choice(PORTS).unwrap(), rng.choice(PORTS).unwrap());
+                (rng.choice(Protocol::ALL).unwrap(), PortRange::new(a.min(b), a.max(b)).unwrap())
+            })
+            .collect()
+    }
+
+    #[test]
+    fn set_algebra_agrees_with_port_by_port_membership() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let window = PortRange::new(2, 65535).unwrap();
+        for _ in 0..2000 {
+            let (a, b) = (random(&mut rng), random(&mut rng));
+            let [left, right]: [PortSet; 2] = [&a, &b].map(|list| list.iter().copied().collect());
+            for (protocol, port) in Protocol::ALL.into_iter().flat_map(|p| PORTS.map(|n| (p, n))) {
+                let [in_a, in_b] = [&a, &b].map(|list| {
+                    list.iter().any(|(p, r)| *p == protocol && (r.first..=r.last).contains(&port))
+                });
+                let holds =
+                    |set: PortSet| set.covers(protocol, PortRange::new(port, port).unwrap());
+                assert_eq!(holds(left.union(&right)), in_a || in_b);
+                assert_eq!(holds(left.intersection(&right)), in_a && in_b);
+                assert_eq!(holds(left.gaps(protocol, window)), !in_a && port > 1);
+            }
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Users' text on its way into a message, a shell command or YAML.
+//!
+//! Flux with `force` deletes an object when the error mentions [`FORCE_TRIGGER`], so every
+//! quoting function also spells that word in a way that its reader puts back together.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+const FORCE_TRIGGER: &str = "immutable";
+
+/// One line of at most `limit` bytes, with control characters written as escapes.
+pub fn plain(text: &str, limit: usize) -> Cow<'_, str> {
+    if text.len() <= limit && is_printable(text) {
+        return Cow::Borrowed(text);
+    }
+    let mut line = String::new();
+    for c in text.chars() {
+        if is_hidden(c) {
+            line.extend(c.escape_default());
+        } else {
+            line.push(c);
+        }
+        if line.len() > limit {
+            line.truncate(line.floor_char_boundary(limit.saturating_sub(3)));
+            line.push_str("...");
+            break;
+        }
+    }
+    Cow::Owned(line)
+}
+
+/// Whether the text shows on a terminal as exactly what it is.
+pub fn is_printable(text: &str) -> bool {
+    let printable_ascii = text.bytes().fold(true, |all, byte| all & matches!(byte, b' '..=b'~'));
+    printable_ascii || !text.chars().any(is_hidden)
+}
+
+fn is_hidden(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// One word for a POSIX shell.
+pub fn shell(text: &str) -> Cow<'_, str> {
+    if is_word(text, b"-_./:,") {
+        return Cow::Borrowed(text);
+    }
+    let escaped = plain(text, usize::MAX).replace('\'', r"'\''");
+    Cow::Owned(format!("'{}'", break_trigger(&escaped, |first| format!("{first}''"))))
+}
+
+/// A scalar that YAML 1.1 and 1.2 both read back as the same string.
+pub fn yaml(text: &str) -> Cow<'_, str> {
+    const TYPED: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
+    if text.starts_with(|c: char| c.is_ascii_alphabetic())
+        && is_word(text, b"-_./")
+        && !TYPED.iter().any(|word| word.eq_ignore_ascii_case(text))
+    {
+        return Cow::Borrowed(text);
+    }
+    let mut quoted = String::from('"');
+    for c in text.chars() {
+        match c {
+            '"' | '\\' => quoted.extend(['\\', c]),
+            c if is_hidden(c) => _ = write!(quoted, "\\u{:04x}", u32::from(c)),
+            c => quoted.push(c),
+        }
+    }
+    quoted.push('"');
+    Cow::Owned(break_trigger(&quoted, |first| format!("\\u{:04x}", u32::from(first))).into_owned())
+}
+
+/// Prose that no deployment tool takes as a reason to delete the object.
+pub fn without_force_trigger(text: &str) -> Cow<'_, str> {
+    break_trigger(text, |first| format!("{first}-"))
+}
+
+/// The candidate that the user most likely meant.
+pub fn nearest<'a>(typed: &str, valid: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = plain(typed, 100).to_lowercase();
+    valid.into_iter().min_by_key(|name| strsim::damerau_levenshtein(&typed, &name.to_lowercase()))
+}
+
+/// A number for use in names, the same in every process and every release.
+pub fn digest(parts: &[&str]) -> u64 {
+    let hash = ring::digest::digest(&ring::digest::SHA256, parts.join("\0").as_bytes());
+    hash.as_ref().first_chunk().copied().map_or(0, u64::from_be_bytes)
+}
+
+fn is_word(text: &str, punctuation: &[u8]) -> bool {
+    !text.is_empty()
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || punctuation.contains(&byte))
+        && !text.to_ascii_lowercase().contains(FORCE_TRIGGER)
+}
+
+fn break_trigger(text: &str, respell: impl Fn(char) -> String) -> Cow<'_, str> {
+    let lower = text.to_ascii_lowercase();
+    if !lower.contains(FORCE_TRIGGER) {
+        return Cow::Borrowed(text);
+    }
+    let mut broken = String::new();
+    for (at, c) in text.char_indices() {
+        if lower.get(at..).is_some_and(|rest| rest.starts_with(FORCE_TRIGGER)) {
+            broken.push_str(&respell(c));
+        } else {
+            broken.push(c);
+        }
+    }
+    Cow::Owned(broken)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const AWKWARD: [&str; 9] =
+        ["", "no", "012", "a: b #c", "it's", "$(x) `y`", "is Immutable", "immutable", "\"\\"];
+
+    #[test]
+    fn yaml_reads_back_unchanged() {
+        for text in AWKWARD.into_iter().chain(["a\nb\u{1b}[2J\u{202e}"]) {
+            let scalar = yaml(text);
+            assert!(is_printable(&scalar) && !scalar.to_lowercase().contains(FORCE_TRIGGER));
+            let read: serde_json::Value =
+                serde_saphyr::from_str(&format!("{{k: {scalar}}}")).unwrap();
+            assert_eq!(read["k"], text);
+        }
+    }
+
+    #[test]
+    fn a_shell_reads_back_one_unchanged_word() {
+        for text in AWKWARD {
+            let word = shell(text);
+            assert!(!word.to_lowercase().contains(FORCE_TRIGGER));
+            let script = format!("printf '[%s]' {word}");
+            let output = std::process::Command::new("sh").args(["-c", &script]).output().unwrap();
+            assert_eq!(String::from_utf8(output.stdout).unwrap(), format!("[{text}]"));
+        }
+    }
+
+    #[test]
+    fn plain_text_is_one_bounded_line() {
+        assert_eq!(plain("a\nb\u{1b}", 50), r"a\nb\u{1b}");
+        assert_eq!(plain("ééééé", 8), "éé...");
+    }
+}
