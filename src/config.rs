@@ -1,0 +1,127 @@
+//! The settings: what to do about each rule, where, and for whom.
+
+mod file;
+mod rule_id;
+
+use std::collections::{BTreeMap, HashMap};
+
+pub use self::rule_id::{Action, RuleId};
+use crate::model::ports::PortRange;
+use crate::model::providers::{Key, Provider};
+
+pub const ALLOW_ANNOTATION: &str = "kube-tether.io/allow";
+pub const RELEASE_ANNOTATION: &str = "kube-tether.io/release";
+
+#[derive(Debug)]
+pub struct Config {
+    pub ephemeral: PortRange,
+    pub allow_annotation: bool,
+    pub clouds: Clouds,
+    rules: Actions,
+    overrides: Vec<Override>,
+}
+
+/// The provider table, with the configuration's additions.
+#[derive(Debug)]
+pub struct Clouds {
+    providers: Vec<Provider>,
+    controllers: Vec<Pattern>,
+    providers_by_key: HashMap<String, Vec<usize>>,
+}
+
+/// Who writes, and where. A stored object has no writer.
+#[derive(Clone, Copy, Debug)]
+pub struct Origin<'a> {
+    pub namespace: &'a str,
+    pub user: Option<&'a str>,
+}
+
+type Actions = BTreeMap<RuleId, Action>;
+
+#[derive(Debug)]
+struct Override {
+    namespaces: Option<Vec<Pattern>>,
+    users: Option<Vec<Pattern>>,
+    rules: Actions,
+}
+
+#[derive(Debug)]
+enum Pattern {
+    Exact(String),
+    Prefix(String),
+}
+
+impl Config {
+    /// What the first matching override or `rules` sets, if either does.
+    pub fn action(&self, rule: RuleId, origin: Origin) -> Option<Action> {
+        let matching = self.overrides.iter().find(|entry| entry.matches(origin));
+        matching.and_then(|entry| entry.rules.get(&rule)).or(self.rules.get(&rule)).copied()
+    }
+
+    /// Every action that the rule has anywhere, overrides included.
+    pub fn actions_anywhere(&self, rule: RuleId) -> impl Iterator<Item = Action> {
+        let general = self.rules.get(&rule).copied().unwrap_or(rule.default_action());
+        let overridden = self.overrides.iter().filter_map(move |entry| entry.rules.get(&rule));
+        overridden.copied().chain([general])
+    }
+}
+
+impl Clouds {
+    fn new(providers: Vec<Provider>, mut controllers: Vec<Pattern>) -> Self {
+        let mut providers_by_key = HashMap::<_, Vec<_>>::new();
+        for (index, provider) in providers.iter().enumerate() {
+            controllers.extend(provider.controllers.iter().cloned().map(Pattern::Exact));
+            for key in provider.keys.iter().flat_map(Key::spellings) {
+                providers_by_key.entry(key.to_owned()).or_default().push(index);
+            }
+        }
+        Self { providers, controllers, providers_by_key }
+    }
+
+    pub fn providers(&self) -> &[Provider] {
+        &self.providers
+    }
+
+    /// The providers that read one of these annotations, in the table's order.
+    pub fn reading<'k>(&self, keys: impl Iterator<Item = &'k str>) -> Vec<&Provider> {
+        let found = keys.filter_map(|key| self.providers_by_key.get(key)).flatten();
+        let mut indices: smallvec::SmallVec<[usize; 8]> = found.copied().collect();
+        indices.sort_unstable();
+        indices.dedup();
+        indices.into_iter().filter_map(|index| self.providers.get(index)).collect()
+    }
+
+    pub fn finalizers(&self) -> impl Iterator<Item = &str> {
+        self.providers.iter().flat_map(|provider| &provider.finalizers).map(String::as_str)
+    }
+
+    pub fn is_controller(&self, user: &str) -> bool {
+        self.controllers.iter().any(|pattern| pattern.matches(user))
+    }
+
+    /// Each known controller's username or, for a pattern, its fixed part.
+    pub fn controller_names(&self) -> impl Iterator<Item = &str> {
+        self.controllers.iter().map(|(Pattern::Exact(text) | Pattern::Prefix(text))| text.as_str())
+    }
+}
+
+impl Override {
+    fn matches(&self, origin: Origin) -> bool {
+        [(&self.namespaces, Some(origin.namespace)), (&self.users, origin.user)].into_iter().all(
+            |(patterns, value)| {
+                patterns.as_ref().is_none_or(|patterns| {
+                    value.is_some_and(|value| patterns.iter().any(|pattern| pattern.matches(value)))
+                })
+            },
+        )
+    }
+}
+
+impl Pattern {
+    fn matches(&self, text: &str) -> bool {
+        match self {
+            Self::Exact(whole) => text == whole,
+            Self::Prefix(start) => text.starts_with(start),
+        }
+    }
+}
