@@ -1,3 +1,5 @@
 mod cluster;
 mod config;
+mod engine;
 mod model;
+mod rules;

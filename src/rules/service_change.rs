@@ -1,0 +1,111 @@
+//! What a Service rule is asked about, and the phrases that those rules share.
+
+use std::borrow::Cow;
+
+use crate::config::{Clouds, RELEASE_ANNOTATION};
+use crate::model::providers::{Key, Provider};
+use crate::model::service::{Service, ServiceType};
+use crate::model::text::{is_printable, plain, shell};
+
+/// An update of a live LoadBalancer Service.
+pub struct ServiceChange<'a> {
+    pub namespace: &'a str,
+    pub name: &'a str,
+    pub user: Option<&'a str>,
+    pub old: &'a Service<'a>,
+    pub new: &'a Service<'a>,
+    pub clouds: &'a Clouds,
+    /// The providers whose keys either version carries.
+    pub providers: Vec<&'a Provider>,
+}
+
+/// A key of the table whose value differs between the two versions.
+#[derive(Clone, Copy)]
+pub struct Edit<'a> {
+    pub provider: &'a Provider,
+    pub key: &'a Key,
+    pub old: Option<&'a str>,
+    pub new: Option<&'a str>,
+}
+
+/// Longer values are fetched by the command that we print, not spelt out in it.
+const LONGEST_VALUE: usize = 256;
+
+impl<'a> ServiceChange<'a> {
+    pub fn edits(&self) -> impl Iterator<Item = Edit<'a>> {
+        self.providers.iter().flat_map(move |provider| {
+            provider.keys.iter().filter_map(move |key| {
+                let (old, new) = (key.value(self.old), key.value(self.new));
+                (old.map(str::trim) != new.map(str::trim)).then_some(Edit {
+                    provider,
+                    key,
+                    old,
+                    new,
+                })
+            })
+        })
+    }
+
+    /// Whether the write names the stored balancer as one to let go. All of a provider's ids mean
+    /// the same balancer, so naming one releases the others.
+    pub(super) fn releases(&self, provider: &Provider) -> bool {
+        self.new.annotation(RELEASE_ANNOTATION).is_some_and(|released| {
+            provider
+                .ids()
+                .filter_map(|key| key.value(self.old))
+                .any(|id| id.trim() == released.trim())
+        })
+    }
+
+    pub(super) fn stays_load_balancer(&self) -> bool {
+        self.new.kind == ServiceType::LoadBalancer
+    }
+
+    pub(super) fn stripped_finalizers(&self) -> impl Iterator<Item = &'a str> {
+        let stripped = |name: &&str| self.old.has_finalizer(name) && !self.new.has_finalizer(name);
+        self.clouds.finalizers().filter(stripped)
+    }
+
+    /// The spelling of the key that the stored Service uses.
+    pub(super) fn spelling(&self, key: &'a Key) -> &'a str {
+        key.spellings().find(|name| self.old.annotation(name).is_some()).unwrap_or(&key.name)
+    }
+
+    pub(super) fn kubectl(&self, verb: &str) -> String {
+        format!("kubectl {verb} svc {} -n {}", shell(self.name), shell(self.namespace))
+    }
+
+    /// The command that gives the key its stored value again.
+    pub(super) fn undo(&self, edit: Edit<'a>) -> String {
+        let (annotate, key) = (self.kubectl("annotate"), shell(self.spelling(edit.key)));
+        match edit.old {
+            Some(old) => format!("{annotate} --overwrite {key}={}", shell(&shown(old))),
+            None => format!("{annotate} {key}-"),
+        }
+    }
+
+    /// A stored value as one shell word.
+    pub(super) fn stored_word(&self, key: &str, value: &'a str) -> Cow<'a, str> {
+        if value.len() <= LONGEST_VALUE && is_printable(value) {
+            return shell(value);
+        }
+        let path = format!("{{.metadata.annotations.{}}}", key.replace('.', "\\."));
+        Cow::Owned(format!("\"$({} -o jsonpath={})\"", self.kubectl("get"), shell(&path)))
+    }
+}
+
+impl Edit<'_> {
+    /// "changes KEY from OLD to NEW", or the same for an addition or a removal.
+    pub(super) fn describe(&self) -> String {
+        let key = &self.key.name;
+        match (self.old.map(shown), self.new.map(shown)) {
+            (Some(old), Some(new)) => format!("changes {key} from {old} to {new}"),
+            (Some(old), None) => format!("removes {key}={old}"),
+            (None, new) => format!("adds {key}={}", new.unwrap_or_default()),
+        }
+    }
+}
+
+pub(super) fn shown(value: &str) -> Cow<'_, str> {
+    plain(value, LONGEST_VALUE)
+}
