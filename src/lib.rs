@@ -2,4 +2,5 @@ mod cluster;
 mod config;
 mod engine;
 mod model;
+mod pki;
 mod rules;
