@@ -1,0 +1,40 @@
+//! A Service as JSON.
+
+use serde::Deserialize;
+
+use super::meta::{Meta, Text};
+use crate::model::service::{Service, ServiceType};
+
+#[derive(Debug, Deserialize)]
+pub struct ServiceObject<'a> {
+    #[serde(borrow, default)]
+    pub metadata: Meta<'a>,
+    #[serde(borrow)]
+    spec: Option<Spec<'a>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+struct Spec<'a> {
+    #[serde(rename = "type")]
+    kind: Option<ServiceType>,
+    #[serde(borrow, rename = "loadBalancerIP")]
+    load_balancer_ip: Option<Text<'a>>,
+    #[serde(borrow, rename = "loadBalancerClass")]
+    class: Option<Text<'a>>,
+}
+
+impl<'a> From<ServiceObject<'a>> for Service<'a> {
+    fn from(ServiceObject { metadata, spec }: ServiceObject<'a>) -> Self {
+        let spec = spec.unwrap_or_default();
+        Self {
+            kind: spec.kind.unwrap_or_default(),
+            terminating: metadata.deletion_timestamp.is_some(),
+            annotations: metadata
+                .annotations
+                .map(|pairs| pairs.0.into_iter().map(|(key, value)| (key.0, value.0)).collect()),
+            finalizers: metadata.finalizers.map(|list| list.into_iter().map(|f| f.0).collect()),
+            load_balancer_ip: spec.load_balancer_ip.map(|ip| ip.0).filter(|ip| !ip.is_empty()),
+            has_class: spec.class.is_some(),
+        }
+    }
+}
