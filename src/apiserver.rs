@@ -1,0 +1,304 @@
+//! Calls to the API server, each under a deadline.
+//!
+//! A balancer can keep a connection open after the server behind it has gone, and the client
+//! library would then wait for ever. After any such failure the whole pool is thrown away.
+
+mod clock;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use http_body_util::BodyExt;
+use hyper::body::Bytes;
+use hyper::header::{CONTENT_TYPE, DATE};
+use hyper::{Method, Request, Response, StatusCode};
+use kube::client::Body;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+pub use self::clock::Clock;
+use crate::model::text::plain;
+
+const CALL_DEADLINE: Duration = Duration::from_secs(10);
+const PAGE_SIZE: usize = 250;
+
+pub struct ApiServer {
+    config: kube::Config,
+    client: ArcSwap<kube::Client>,
+    pub clock: Arc<Clock>,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum ApiError {
+    #[error("cannot find a cluster: {0}")]
+    NoCluster(String),
+    #[error("the API server did not answer in time")]
+    Deadline,
+    #[error("cannot reach the API server: {0}")]
+    Unreachable(String),
+    #[error("{message}")]
+    Refused { code: StatusCode, message: String },
+    #[error("cannot read the API server's answer: {0}")]
+    Unreadable(String),
+}
+
+#[derive(Clone, Copy)]
+pub enum Verb {
+    Create,
+    Replace,
+    Apply,
+    StrategicMerge,
+}
+
+/// A collection in the API.
+#[derive(Clone, Copy, Debug)]
+pub struct Resource {
+    prefix: &'static str,
+    pub plural: &'static str,
+}
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: kube::core::ListMeta,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+impl ApiServer {
+    /// Finds the cluster as kubectl does, or from inside a pod.
+    pub async fn find(
+        kubeconfig: Option<PathBuf>,
+        context: Option<String>,
+    ) -> Result<Self, ApiError> {
+        let no_cluster = |cause: &dyn std::error::Error| ApiError::NoCluster(causes(cause));
+        let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
+        let config = match kubeconfig {
+            None if options.context.is_none() => {
+                kube::Config::infer().await.map_err(|cause| no_cluster(&cause))?
+            }
+            path => {
+                let file = path.map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+                kube::Config::from_custom_kubeconfig(file.map_err(|e| no_cluster(&e))?, &options)
+                    .await
+                    .map_err(|cause| no_cluster(&cause))?
+            }
+        };
+        let client = kube::Client::try_from(config.clone()).map_err(|cause| no_cluster(&cause))?;
+        Ok(Self { config, client: ArcSwap::from_pointee(client), clock: Arc::default() })
+    }
+
+    pub fn client(&self) -> kube::Client {
+        kube::Client::clone(&self.client.load())
+    }
+
+    /// `None` if there is no such object.
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, ApiError> {
+        match self.call(Request::get(path).body(Body::empty())).await {
+            Ok(response) => Ok(Some(serde_json::from_slice(response.body())?)),
+            Err(cause) if cause.is(StatusCode::NOT_FOUND) => Ok(None),
+            Err(cause) => Err(cause),
+        }
+    }
+
+    pub async fn write(
+        &self,
+        verb: Verb,
+        path: &str,
+        object: &impl Serialize,
+    ) -> Result<Response<Bytes>, ApiError> {
+        let (method, content_type) = match verb {
+            Verb::Create => (Method::POST, "application/json"),
+            Verb::Replace => (Method::PUT, "application/json"),
+            Verb::Apply => (Method::PATCH, "application/apply-patch+yaml"),
+            Verb::StrategicMerge => (Method::PATCH, "application/strategic-merge-patch+json"),
+        };
+        let uri = with_query(path, "fieldManager=kube-tether");
+        let request = Request::builder().method(method).uri(uri).header(CONTENT_TYPE, content_type);
+        self.call(request.body(serde_json::to_vec(object)?.into())).await
+    }
+
+    /// Hands over each item as JSON, a page at a time, and returns the list's resource version.
+    /// The caller decodes the items, so that one bad object cannot break the list.
+    pub async fn list(&self, path: &str, mut each: impl FnMut(&str)) -> Result<String, ApiError> {
+        let mut next = String::new();
+        loop {
+            let uri = with_query(path, &format!("limit={PAGE_SIZE}&continue={}", escape(&next)));
+            let response = self.call(Request::get(uri).body(Body::empty())).await?;
+            let page: Page = serde_json::from_slice(response.body())?;
+            page.items.iter().flatten().for_each(|item| each(item.get()));
+            next = page.metadata.continue_.unwrap_or_default();
+            if next.is_empty() {
+                return Ok(page.metadata.resource_version.unwrap_or_default());
+            }
+        }
+    }
+
+    /// The items that decode.
+    pub async fn list_as<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>, ApiError> {
+        let mut items = Vec::new();
+        self.list(path, |json| items.extend(serde_json::from_str(json).ok())).await?;
+        Ok(items)
+    }
+
+    /// Hands over each line of a watch until the server ends it, which must be within `deadline`.
+    pub async fn stream(
+        &self,
+        uri: &str,
+        deadline: Duration,
+        mut each: impl FnMut(&[u8]) -> Result<(), ApiError>,
+    ) -> Result<(), ApiError> {
+        self.within(deadline, async {
+            let open = self.send(Request::get(uri).body(Body::empty()));
+            let mut body = self.within(CALL_DEADLINE, open).await?.into_body();
+            let mut line = Vec::new();
+            while let Some(frame) = body.frame().await {
+                let data = frame?.into_data().unwrap_or_default();
+                for piece in data.split_inclusive(|byte| *byte == b'\n') {
+                    line.extend_from_slice(piece);
+                    if piece.ends_with(b"\n") {
+                        each(&std::mem::take(&mut line))?;
+                    }
+                }
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn within<T>(
+        &self,
+        deadline: Duration,
+        work: impl Future<Output = Result<T, ApiError>>,
+    ) -> Result<T, ApiError> {
+        let outcome = tokio::time::timeout(deadline, work).await.unwrap_or(Err(ApiError::Deadline));
+        // Credentials from a plugin are fetched again with the new client.
+        if outcome.as_ref().is_err_and(|e| e.is_path_failure() || e.is(StatusCode::UNAUTHORIZED))
+            && let Ok(client) = kube::Client::try_from(self.config.clone())
+        {
+            self.client.store(Arc::new(client));
+        }
+        outcome
+    }
+
+    async fn call(
+        &self,
+        request: hyper::http::Result<Request<Body>>,
+    ) -> Result<Response<Bytes>, ApiError> {
+        self.within(CALL_DEADLINE, async {
+            let (head, body) = self.send(request).await?.into_parts();
+            Ok(Response::from_parts(head, body.collect().await?.to_bytes()))
+        })
+        .await
+    }
+
+    async fn send(
+        &self,
+        request: hyper::http::Result<Request<Body>>,
+    ) -> Result<Response<Body>, ApiError> {
+        let request = request.map_err(|cause| ApiError::Unreadable(cause.to_string()))?;
+        let response = self.client().send(request).await?;
+        if let Some(date) = response.headers().get(DATE) {
+            self.clock.compare_with(date.as_bytes());
+        }
+        let code = response.status();
+        if code.is_success() {
+            return Ok(response);
+        }
+        Err(ApiError::refusal(code, &response.into_body().collect().await?.to_bytes()))
+    }
+}
+
+impl ApiError {
+    /// From a body that should be a `Status`.
+    pub fn refusal(code: StatusCode, body: &[u8]) -> Self {
+        #[derive(Deserialize)]
+        struct Status {
+            message: String,
+        }
+        let message = serde_json::from_slice(body).map_or_else(
+            |_| code.to_string(),
+            |Status { message }| plain(&message, 600).into_owned(),
+        );
+        Self::Refused { code, message }
+    }
+
+    pub fn is(&self, status: StatusCode) -> bool {
+        matches!(self, Self::Refused { code, .. } if *code == status)
+    }
+
+    /// Whether the API server may not have been reached at all.
+    pub fn is_path_failure(&self) -> bool {
+        matches!(self, Self::Deadline | Self::Unreachable(_))
+    }
+}
+
+impl From<kube::Error> for ApiError {
+    fn from(cause: kube::Error) -> Self {
+        Self::Unreachable(causes(&cause))
+    }
+}
+
+impl From<serde_json::Error> for ApiError {
+    fn from(cause: serde_json::Error) -> Self {
+        Self::Unreadable(cause.to_string())
+    }
+}
+
+impl Resource {
+    pub const fn core(plural: &'static str) -> Self {
+        Self { prefix: "/api/v1", plural }
+    }
+
+    pub const fn new(prefix: &'static str, plural: &'static str) -> Self {
+        Self { prefix, plural }
+    }
+
+    pub const NAMESPACES: Self = Self::core("namespaces");
+    pub const SERVICES: Self = Self::core("services");
+    pub const PODS: Self = Self::core("pods");
+    pub const POLICIES: Self = Self::new("/apis/networking.k8s.io/v1", "networkpolicies");
+    pub const ENDPOINT_SLICES: Self = Self::new("/apis/discovery.k8s.io/v1", "endpointslices");
+    pub const WEBHOOK_CONFIGURATIONS: [Self; 2] = [
+        Self::new("/apis/admissionregistration.k8s.io/v1", "validatingwebhookconfigurations"),
+        Self::new("/apis/admissionregistration.k8s.io/v1", "mutatingwebhookconfigurations"),
+    ];
+
+    /// The collection in one namespace or in all.
+    pub fn path(self, namespace: Option<&str>) -> String {
+        let scope =
+            namespace.map(|name| format!("/namespaces/{}", escape(name))).unwrap_or_default();
+        format!("{}{scope}/{}", self.prefix, self.plural)
+    }
+
+    pub fn item(self, namespace: Option<&str>, name: &str) -> String {
+        format!("{}/{}", self.path(namespace), escape(name))
+    }
+}
+
+pub fn with_query(path: &str, query: &str) -> String {
+    format!("{path}{}{query}", if path.contains('?') { '&' } else { '?' })
+}
+
+/// Namespaces come from reviews, which anyone can forge, so nothing goes into a URL as it is.
+pub fn escape(text: &str) -> percent_encoding::PercentEncode<'_> {
+    const RESERVED: &percent_encoding::AsciiSet = &percent_encoding::NON_ALPHANUMERIC.remove(b'-');
+    percent_encoding::utf8_percent_encode(text, RESERVED)
+}
+
+/// The error and its sources on one line, without those that it already quotes.
+pub fn causes(error: &dyn std::error::Error) -> String {
+    let mut text = error.to_string();
+    let mut source = error.source();
+    while let Some(cause) = source {
+        let said = cause.to_string();
+        if !text.contains(&said) {
+            text = format!("{text}: {said}");
+        }
+        source = cause.source();
+    }
+    plain(&text, 600).into_owned()
+}

@@ -1,0 +1,90 @@
+//! Starts whichever source of certificates the flags ask for.
+
+use std::sync::Arc;
+
+use tokio::sync::{Notify, watch};
+
+use super::tasks::Tasks;
+use crate::apiserver::{ApiServer, Resource, escape};
+use crate::cli::serve::Serve;
+use crate::pki::{Lifetimes, ServiceName};
+use crate::telemetry::Telemetry;
+use crate::tls::Serving;
+use crate::tls::files::Files;
+use crate::tls::folder::Folder;
+use crate::tls::rotation::{Rotation, Store};
+use crate::tls::secret::SecretStore;
+use crate::watch::follow::{Key, Mirror, Pulse, follow};
+
+const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
+
+pub async fn start(
+    flags: &Serve,
+    api: Option<&Arc<ApiServer>>,
+    serving: Arc<Serving>,
+    telemetry: Arc<Telemetry>,
+    tasks: &mut Tasks,
+) -> anyhow::Result<()> {
+    let name = service_name(flags);
+    if let Some((certificate, key)) = flags.tls_cert_file.clone().zip(flags.tls_key_file.clone()) {
+        let files = Files { certificate, key, name: name.verified(), serving, telemetry };
+        let not_after = files.load()?;
+        tasks.spawn("certificate files", async move { files.keep_loaded(not_after).await });
+        return Ok(());
+    }
+    let rotation = Arc::new(Rotation {
+        name: name.clone(),
+        lifetimes: Lifetimes::new(flags.ca_lifetime, flags.cert_lifetime, flags.ca_publish_wait)?,
+        clock: api.map(|api| Arc::clone(&api.clock)).unwrap_or_default(),
+        serving,
+        telemetry,
+        observed: watch::Sender::default(),
+        changed: Notify::new(),
+    });
+    let Some(api) = api else {
+        let folder = Folder::open(flags.cert_dir.clone())?;
+        rotation.settle(&folder).await?;
+        rotate(rotation, folder, tasks);
+        return Ok(());
+    };
+    for resource in Resource::WEBHOOK_CONFIGURATIONS {
+        let selector = format!("metadata.name={}", flags.webhook_configuration);
+        let path = format!("{}?fieldSelector={}", resource.path(None), escape(&selector));
+        let (api, alarm) = (Arc::clone(api), Alarm(Arc::clone(&rotation)));
+        tasks.spawn(resource.plural, async move {
+            follow(&api, &path, &alarm, &Pulse::default()).await;
+        });
+    }
+    let store = SecretStore::new(Arc::clone(api), name, flags.webhook_configuration.clone());
+    rotate(rotation, store, tasks);
+    Ok(())
+}
+
+fn rotate(rotation: Arc<Rotation>, store: impl Store + 'static, tasks: &mut Tasks) {
+    let renewal = Arc::clone(&rotation);
+    tasks.spawn("leaf renewal", async move { renewal.keep_leaf().await });
+    tasks.spawn("CA rotation", async move { rotation.keep_store(&store).await });
+}
+
+fn service_name(flags: &Serve) -> ServiceName {
+    let own = || std::fs::read_to_string(POD_NAMESPACE_FILE).ok().filter(|_| !flags.standalone);
+    let namespace = flags.namespace.clone().or_else(own);
+    ServiceName {
+        service: flags.service.clone(),
+        namespace: namespace.as_deref().map_or("kube-tether", str::trim).to_owned(),
+        cluster_domain: flags.cluster_domain.clone(),
+    }
+}
+
+/// Wakes the rotation when a webhook configuration changes, so that a wiped bundle is put back at once.
+struct Alarm(Arc<Rotation>);
+
+impl Mirror for Alarm {
+    fn put(&self, _: &Key, _: &str) {
+        self.0.changed.notify_one();
+    }
+
+    fn remove(&self, _: &Key) {}
+
+    fn retain(&self, _: &dyn Fn(&str, &str) -> bool) {}
+}

@@ -1,0 +1,10 @@
+//! The two listeners: the webhook over TLS, and probes and metrics in plain HTTP.
+
+pub mod admin;
+mod body;
+mod connection;
+pub mod judge;
+pub mod keep_alive;
+pub mod listener;
+mod record;
+pub mod webhook;

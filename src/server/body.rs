@@ -1,0 +1,79 @@
+//! Reading a request's body under a size limit, a deadline and a shared memory budget.
+
+use std::time::Duration;
+
+use axum::body::{Body, Bytes, HttpBody};
+use http_body_util::BodyExt;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::timeout;
+
+/// An object and its old version, after Go has escaped each `<` to six bytes, stay under this.
+const MOST_BYTES: usize = 32 << 20;
+/// Two of the largest reviews.
+const BUDGET: usize = 2 * MOST_BYTES;
+/// Ordinary reviews fit in this and never touch the budget, so large ones cannot starve them.
+pub const FREE_BYTES: usize = 32 << 10;
+const READ_DEADLINE: Duration = Duration::from_secs(10);
+const BUDGET_WAIT: Duration = Duration::from_secs(1);
+
+pub struct Bodies(Semaphore);
+
+pub struct Held<'a> {
+    pub bytes: Bytes,
+    _share: Option<SemaphorePermit<'a>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BodyError {
+    #[error("the body is larger than 32 MiB")]
+    TooLarge,
+    #[error("the body did not arrive within 10 s")]
+    TooSlow,
+    #[error("the body is cut off: {0}")]
+    CutOff(axum::Error),
+    #[error("too many large reviews at once")]
+    Overloaded,
+}
+
+impl Default for Bodies {
+    fn default() -> Self {
+        Self(Semaphore::new(BUDGET))
+    }
+}
+
+impl Bodies {
+    pub async fn read(&self, body: Body) -> Result<Held<'_>, BodyError> {
+        timeout(READ_DEADLINE, self.collect(body)).await.map_err(|_| BodyError::TooSlow)?
+    }
+
+    async fn collect(&self, mut body: Body) -> Result<Held<'_>, BodyError> {
+        let declared = body.size_hint().exact().map(|n| n.try_into().unwrap_or(usize::MAX));
+        let most = declared.unwrap_or(MOST_BYTES);
+        if most > MOST_BYTES {
+            return Err(BodyError::TooLarge);
+        }
+        let (mut bytes, mut share) = (Vec::new(), None);
+        while let Some(frame) = body.frame().await {
+            let data = frame.map_err(BodyError::CutOff)?.into_data().unwrap_or_default();
+            if declared == Some(data.len()) && data.len() <= FREE_BYTES {
+                return Ok(Held { bytes: data, _share: None });
+            }
+            let size = bytes.len() + data.len();
+            if size > MOST_BYTES {
+                return Err(BodyError::TooLarge);
+            }
+            // A client that only declares a large body, and sends none, takes nothing.
+            if size > FREE_BYTES && share.is_none() {
+                share = Some(self.reserve(most).await?);
+                bytes.reserve_exact(most - bytes.len());
+            }
+            bytes.extend_from_slice(&data);
+        }
+        Ok(Held { bytes: bytes.into(), _share: share })
+    }
+
+    async fn reserve(&self, bytes: usize) -> Result<SemaphorePermit<'_>, BodyError> {
+        let share = self.0.acquire_many(bytes.try_into().map_err(|_| BodyError::TooLarge)?);
+        timeout(BUDGET_WAIT, share).await.ok().and_then(Result::ok).ok_or(BodyError::Overloaded)
+    }
+}
