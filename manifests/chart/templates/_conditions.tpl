@@ -1,0 +1,91 @@
+{{/*
+The match conditions, made from providers.yaml and the configuration. Each hook has one expression,
+because the API server evaluates all of a hook's conditions but stops early within one.
+*/}}
+
+{{- define "tether.table" -}}
+{{- $balancers := (.Values.config | default dict).loadBalancers | default dict }}
+{{- $ids := list }}{{ $keys := list }}{{ $finalizers := list }}{{ $users := list }}{{ $prefixes := list }}
+{{- $providers := (.Files.Get "providers.yaml" | fromYaml).providers }}
+{{- range $balancers.idAnnotations }}
+  {{- $providers = append $providers (dict "keys" (list (dict "key" . "role" "id"))) }}
+{{- end }}
+{{- range $providers }}
+  {{- $releasing := list }}
+  {{- range .keys }}
+    {{- $keys = concat $keys (compact (list .key .alias)) }}
+    {{- if has .role (list "id" "weak-id") }}{{ $releasing = append $releasing .key }}{{ end }}
+  {{- end }}
+  {{- range .keys }}
+    {{- if eq .role "id" }}{{ $ids = append $ids (prepend $releasing .key | uniq) }}{{ end }}
+  {{- end }}
+  {{- $finalizers = concat $finalizers (.finalizers | default list) }}
+  {{- $users = concat $users (.controllers | default list) }}
+{{- end }}
+{{- range $balancers.controllers }}
+  {{- if hasSuffix "*" . }}{{ $prefixes = append $prefixes (trimSuffix "*" .) }}
+  {{- else }}{{ $users = append $users . }}{{ end }}
+{{- end }}
+{{- dict "ids" $ids "keys" (uniq $keys) "finalizers" $finalizers "users" (uniq $users) "prefixes" $prefixes | toRawJson }}
+{{- end }}
+
+{{- define "tether.isLive" -}}
+oldObject.spec.type == 'LoadBalancer' && !has(oldObject.metadata.deletionTimestamp)
+{{- end }}
+
+{{/* Each entry of the list is a protected key, followed by the other ids that release it. */}}
+{{- define "tether.dropsId" -}}
+{{- $table := include "tether.table" . | fromJson -}}
+has(oldObject.metadata.annotations)
+&& oldObject.metadata.annotations != object.metadata.?annotations.orValue({})
+&& [
+  {{- range $index, $keys := $table.ids }}{{ if $index }},{{ end }}
+  {{ toRawJson $keys }}
+  {{- end }}
+].exists(keys, keys[0] in oldObject.metadata.annotations
+  && oldObject.metadata.annotations[keys[0]].trim() != ''
+  && object.metadata.?annotations[?keys[0]].orValue('').trim() == ''
+  && !keys.exists(key, oldObject.metadata.annotations[?key].orValue('').trim() != ''
+    && oldObject.metadata.annotations[key].trim()
+      == object.metadata.?annotations[?'kube-tether.io/release'].orValue('').trim()))
+&& !(request.userInfo.?username.orValue('') in [
+  {{- range $index, $user := $table.users }}{{ if $index }},{{ end }}
+  {{ toRawJson $user }}
+  {{- end }}
+])
+{{- range $table.prefixes }}
+&& !request.userInfo.?username.orValue('').startsWith({{ toRawJson . }})
+{{- end }}
+{{- if ne (dig "allowAnnotation" true (.Values.config | default dict) | toString) "false" }}
+&& !object.metadata.?annotations[?'kube-tether.io/allow'].orValue('').split(',')
+  .exists(rule, rule.trim() == 'lb-id-dropped')
+{{- end }}
+{{- end }}
+
+{{- define "tether.idCondition" -}}
+matchConditions:
+- name: drops-a-load-balancer-id
+  expression: |-
+    {{ include "tether.isLive" . }}
+    && {{ include "tether.dropsId" . | indent 4 | trim }}
+{{- end }}
+
+{{- define "tether.editCondition" -}}
+{{- $table := include "tether.table" . | fromJson -}}
+matchConditions:
+- name: edits-a-load-balancer
+  expression: |-
+    {{ include "tether.isLive" . }}
+    && (oldObject.metadata.?annotations.orValue({}) != object.metadata.?annotations.orValue({})
+      && [
+        {{- range $index, $key := $table.keys }}{{ if $index }},{{ end }}
+        {{ toRawJson $key }}
+        {{- end }}
+      ].exists(key, oldObject.metadata.?annotations[?key] != object.metadata.?annotations[?key])
+      || oldObject.metadata.?finalizers.orValue([]) != object.metadata.?finalizers.orValue([])
+      && {{ toRawJson $table.finalizers }}
+        .exists(name, name in oldObject.metadata.?finalizers.orValue([])
+          && !(name in object.metadata.?finalizers.orValue([])))
+      || oldObject.spec.?loadBalancerIP != object.spec.?loadBalancerIP)
+    && !({{ include "tether.dropsId" . | indent 6 | trim }})
+{{- end }}

@@ -1,0 +1,49 @@
+{{- define "tether.binding" -}}
+{{- $root := first . -}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ last . }}, name: {{ $root.Values.name | quote }}}
+subjects:
+- {kind: ServiceAccount, name: {{ $root.Values.name | quote }}, namespace: {{ $root.Release.Namespace | quote }}}
+{{- end -}}
+
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{- include "tether.metadata" . | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ .Values.name | quote }}
+  labels: {{- include "tether.labels" . | nindent 4 }}
+rules:
+- {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, watch]}
+- {apiGroups: [""], resources: [namespaces, services], verbs: [list, watch]}
+- {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+- {apiGroups: [""], resources: [events], verbs: [create]}
+{{- if not .Values.certManager.enabled }}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+  resourceNames: [{{ .Values.name | quote }}]
+  verbs: [get, list, watch, patch]
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ .Values.name | quote }}
+  labels: {{- include "tether.labels" . | nindent 4 }}
+{{ include "tether.binding" (list . "ClusterRole") }}
+{{- if not .Values.certManager.enabled }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {{- include "tether.metadata" . | nindent 2 }}
+rules:
+- {apiGroups: [""], resources: [secrets], resourceNames: [{{ .Values.name }}-ca], verbs: [get, create, patch, update]}
+# This Role owns the Secret, so that uninstalling removes it.
+- {apiGroups: [rbac.authorization.k8s.io], resources: [roles], resourceNames: [{{ .Values.name | quote }}], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {{- include "tether.metadata" . | nindent 2 }}
+{{ include "tether.binding" (list . "Role") }}
+{{- end }}

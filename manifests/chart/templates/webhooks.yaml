@@ -1,0 +1,78 @@
+{{- define "tether.hook" -}}
+{{- $root := first . -}}
+admissionReviewVersions: [v1]
+sideEffects: NoneOnDryRun
+timeoutSeconds: 5
+clientConfig:
+  service:
+    name: {{ $root.Values.name | quote }}
+    namespace: {{ $root.Release.Namespace | quote }}
+    port: {{ $root.Values.service.port }}
+    path: {{ last . }}
+{{- end }}
+
+{{- define "tether.serviceUpdates" -}}
+rules:
+- {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [services, services/status], scope: Namespaced}
+{{- end }}
+
+{{- define "tether.policyWrites" -}}
+rules:
+- {apiGroups: [networking.k8s.io], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [networkpolicies], scope: Namespaced}
+namespaceSelector:
+  matchExpressions:
+  - {key: kubernetes.io/metadata.name, operator: NotIn, values: {{ list "kube-system" .Release.Namespace | uniq | toJson }}}
+{{- end }}
+
+{{- define "tether.configurationMetadata" -}}
+name: {{ .Values.name | quote }}
+labels: {{- include "tether.labels" . | nindent 2 }}
+{{- if .Values.certManager.enabled }}
+annotations:
+  cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ .Values.name }}
+{{- end }}
+{{- end }}
+
+{{- $ids := include "tether.actions" (list . "lb-id-dropped") }}
+{{- $repairsIds := contains " repair " $ids }}
+{{- $repairsPolicies := include "tether.actions" (list . "return-path-missing") | contains " repair " }}
+{{- if or $repairsIds $repairsPolicies }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata: {{- include "tether.configurationMetadata" . | nindent 2 }}
+webhooks:
+{{- if $repairsIds }}
+- name: repair-ids.kube-tether.io
+  failurePolicy: {{ .Values.failurePolicy.mutate }}
+  reinvocationPolicy: IfNeeded
+  {{- include "tether.hook" (list . "/mutate") | nindent 2 }}
+  {{- include "tether.serviceUpdates" . | nindent 2 }}
+  {{- include "tether.idCondition" . | nindent 2 }}
+{{- end }}
+{{- if $repairsPolicies }}
+- name: repair-policies.kube-tether.io
+  failurePolicy: {{ .Values.failurePolicy.mutate }}
+  reinvocationPolicy: IfNeeded
+  {{- include "tether.hook" (list . "/mutate") | nindent 2 }}
+  {{- include "tether.policyWrites" . | nindent 2 }}
+{{- end }}
+---
+{{- end }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {{- include "tether.configurationMetadata" . | nindent 2 }}
+webhooks:
+- name: ids.kube-tether.io
+  failurePolicy: {{ ternary "Fail" "Ignore" (or $repairsIds (contains " deny " $ids)) }}
+  {{- include "tether.hook" (list . "/validate") | nindent 2 }}
+  {{- include "tether.serviceUpdates" . | nindent 2 }}
+  {{- include "tether.idCondition" . | nindent 2 }}
+- name: services.kube-tether.io
+  failurePolicy: {{ .Values.failurePolicy.serviceEdits }}
+  {{- include "tether.hook" (list . "/validate") | nindent 2 }}
+  {{- include "tether.serviceUpdates" . | nindent 2 }}
+  {{- include "tether.editCondition" . | nindent 2 }}
+- name: policies.kube-tether.io
+  failurePolicy: {{ .Values.failurePolicy.policies }}
+  {{- include "tether.hook" (list . "/validate") | nindent 2 }}
+  {{- include "tether.policyWrites" . | nindent 2 }}

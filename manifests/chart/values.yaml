@@ -1,0 +1,71 @@
+# The name of the Deployment, the Service and the webhook configurations, whatever the release is called.
+name: kube-tether
+
+image:
+  repository: localhost/kube-tether
+  tag: dev
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+replicas: 2
+
+# The configuration file: see docs/configuration.md. The hooks are rendered from it too.
+# Helm replaces lists, so repeat the OpenShift entry if you set overrides of your own.
+config:
+  overrides:
+  - namespaces: ["openshift-*"]
+    rules:
+      return-path-missing: warn
+      return-path-cross-workload: record
+      lb-id-dropped: warn
+      lb-orphaned: warn
+
+# What happens to these writes while no replica answers: Ignore or Fail.
+# A write that drops a load balancer id fails whenever any setting denies or repairs it.
+failurePolicy:
+  policies: Ignore
+  serviceEdits: Ignore
+  mutate: Ignore
+
+service:
+  port: 443
+ports:
+  webhook: 8443
+  admin: 8080
+clusterDomain: cluster.local
+
+# For control planes that cannot reach pod addresses. Needs the privileged Pod Security level.
+hostNetwork: false
+
+# More flags for `serve`, such as --keep-alive-per-peer=6.
+extraArgs: []
+extraVolumes: []
+extraVolumeMounts: []
+
+# Take certificates from cert-manager. We then get no rights on Secrets or webhook configurations.
+certManager:
+  enabled: false
+  # An issuer that fills in ca.crt. Left empty, the chart makes a CA and an issuer of its own.
+  issuerRef: {}
+
+serviceMonitor:
+  enabled: false
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+grafanaDashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+
+# Allow 2 KiB more memory for each NetworkPolicy past 20,000.
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+  limits: {memory: 256Mi}
+# Null leaves the ids to the platform, as OpenShift needs.
+runAsUser: 65532
+priorityClassName: ""
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
