@@ -1,0 +1,67 @@
+//! Finds the Kubernetes programs, or installs pinned versions from conda-forge.
+
+use std::env;
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::Command;
+
+const KUBERNETES: &str = "1.34.3";
+
+fn package(program: &str) -> String {
+    match program {
+        "etcd" => "etcd=3.4.16".to_owned(),
+        "helm" => "kubernetes-helm=4.2.0".to_owned(),
+        "opa" => "opa=1.17.0".to_owned(),
+        "kubectl" => format!("kubernetes-client={KUBERNETES}"),
+        "kubelet" | "kube-proxy" => format!("kubernetes-node={KUBERNETES}"),
+        _ => format!("kubernetes-server={KUBERNETES}"),
+    }
+}
+
+pub fn command(program: &str) -> Command {
+    Command::new(find(program))
+}
+
+/// From `KUBEBUILDER_ASSETS`, then `PATH`, then our own cache.
+pub fn find(program: &str) -> PathBuf {
+    let assets = env::var_os("KUBEBUILDER_ASSETS").map(|dir| PathBuf::from(dir).join(program));
+    assets
+        .filter(|path| path.is_file())
+        .or_else(|| on_path(program))
+        .unwrap_or_else(|| install(program))
+}
+
+fn on_path(program: &str) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?).map(|dir| dir.join(program)).find(|path| path.is_file())
+}
+
+fn install(program: &str) -> PathBuf {
+    let cache = env::var_os("XDG_CACHE_HOME")
+        .map_or_else(|| env::home_dir().unwrap().join(".cache"), PathBuf::from)
+        .join("kube-tether");
+    let package = package(program);
+    let prefix = cache.join(package.replace('=', "-"));
+    let finished = prefix.join(".installed");
+    if !finished.exists() {
+        fs::create_dir_all(&cache).unwrap();
+        let lock = File::create(cache.join("lock")).unwrap();
+        lock.lock().unwrap();
+        if !finished.exists() {
+            let Some(installer) = ["micromamba", "mamba", "conda"].into_iter().find_map(on_path)
+            else {
+                panic!(
+                    "{program} is missing. Install micromamba, mamba or conda, and `{package}` is \
+                     fetched from conda-forge. Or put etcd, helm, and kube-apiserver, \
+                     kube-controller-manager and kubectl {KUBERNETES} on PATH or in $KUBEBUILDER_ASSETS."
+                );
+            };
+            eprintln!("installing {package} from conda-forge into {}", prefix.display());
+            _ = fs::remove_dir_all(&prefix);
+            let mut create = Command::new(installer);
+            create.args(["create", "-y", "-q", "--override-channels", "-c", "conda-forge", "-p"]);
+            super::process::run(create.arg(&prefix).arg(&package), "").ok();
+            File::create(&finished).unwrap();
+        }
+    }
+    prefix.join("bin").join(program)
+}
