@@ -24,12 +24,15 @@ const HANDSHAKE: Duration = Duration::from_secs(5);
 const FIRST_REQUEST: Duration = Duration::from_secs(10);
 /// The API server closes an idle connection at 90 s. If we closed first, we would race its next call.
 const IDLE: Duration = Duration::from_mins(2);
+/// Longer than a real review takes, even one that waits for its siblings.
+const STALLED: Duration = Duration::from_secs(3);
 const LINGER: Duration = Duration::from_secs(2);
 const MOST_BUFFERED: usize = 64 << 10;
 
 pub struct Connection {
     endpoint: Arc<Endpoint>,
     peer: IpAddr,
+    opened: Instant,
     state: Mutex<State>,
     evicted: Notify,
 }
@@ -45,17 +48,22 @@ struct State {
 impl Connection {
     pub fn new(endpoint: Arc<Endpoint>, peer: IpAddr) -> Arc<Self> {
         endpoint.open.inc();
-        let deadline = Instant::now() + FIRST_REQUEST;
+        let opened = Instant::now();
+        let deadline = opened + FIRST_REQUEST;
         let state = Mutex::new(State { deadline, answered: false, refused: false, slot: None });
-        Arc::new(Self { endpoint, peer, state, evicted: Notify::new() })
+        Arc::new(Self { endpoint, peer, opened, state, evicted: Notify::new() })
     }
 
     pub fn was_answered(&self) -> bool {
         self.state.lock().answered
     }
 
-    pub fn evict(&self) {
-        self.evicted.notify_one();
+    pub fn evict_if_stalled(&self) -> bool {
+        let is_stalled = self.opened.elapsed() > STALLED;
+        if is_stalled {
+            self.evicted.notify_one();
+        }
+        is_stalled
     }
 
     pub async fn serve(self: Arc<Self>, mut socket: TcpStream) {

@@ -14,7 +14,7 @@ use super::keep_alive::KeepAlive;
 
 /// Past this many that have had no reply yet, the oldest make way for the newest.
 const MOST_NEWCOMERS: usize = 1536;
-const ACCEPT_RETRY: Duration = Duration::from_millis(20);
+const PAUSE: Duration = Duration::from_millis(10);
 
 pub struct Endpoint {
     pub router: Router,
@@ -31,25 +31,35 @@ pub async fn accept(listener: TcpListener, endpoint: Endpoint) {
             Ok((socket, peer)) => {
                 let connection = Connection::new(Arc::clone(&endpoint), peer.ip().to_canonical());
                 newcomers.push_back(Arc::downgrade(&connection));
-                if newcomers.len() > MOST_NEWCOMERS + MOST_NEWCOMERS / 8 {
-                    evict_down_to(&mut newcomers, MOST_NEWCOMERS);
-                }
                 tokio::spawn(connection.serve(socket));
+                if newcomers.len() > MOST_NEWCOMERS {
+                    while make_room(&mut newcomers, MOST_NEWCOMERS * 7 / 8) {
+                        tokio::time::sleep(PAUSE).await;
+                    }
+                }
             }
             // Usually there are no descriptors left, and the same remedy applies.
             Err(cause) => {
                 tracing::warn!(%cause, "cannot accept a connection");
-                evict_down_to(&mut newcomers, usize::MAX);
-                let most = newcomers.len() * 3 / 4;
-                evict_down_to(&mut newcomers, most);
-                tokio::time::sleep(ACCEPT_RETRY).await;
+                make_room(&mut newcomers, 0);
+                tokio::time::sleep(PAUSE).await;
             }
         }
     }
 }
 
-fn evict_down_to(newcomers: &mut VecDeque<Weak<Connection>>, most: usize) {
+/// Evicts the oldest of those that have had their chance. Returns whether there are still too many.
+fn make_room(newcomers: &mut VecDeque<Weak<Connection>>, most: usize) -> bool {
     newcomers.retain(|weak| weak.upgrade().is_some_and(|connection| !connection.was_answered()));
-    let excess = newcomers.len().saturating_sub(most);
-    newcomers.drain(..excess).filter_map(|weak| weak.upgrade()).for_each(|oldest| oldest.evict());
+    while newcomers.len() > most {
+        if newcomers
+            .front()
+            .and_then(Weak::upgrade)
+            .is_some_and(|oldest| !oldest.evict_if_stalled())
+        {
+            return true;
+        }
+        newcomers.pop_front();
+    }
+    false
 }
