@@ -1,5 +1,9 @@
 //! (write, cluster, configuration) to verdict. The webhook, `check`, `audit` and the scan all come here.
 
+#[cfg(test)]
+mod oracle;
+#[cfg(test)]
+mod properties;
 mod verdict;
 
 pub use self::verdict::{IdChange, Ruling, Verdict};
@@ -15,7 +19,7 @@ use crate::rules::service_change::ServiceChange;
 use crate::rules::{self, Finding};
 
 /// Steps for each analysis of one policy: about a tenth of a second.
-pub const FULL_BUDGET: usize = 8_000_000;
+pub const FULL_BUDGET: usize = 4_000_000;
 
 pub struct PolicyWrite<'a> {
     pub origin: Origin<'a>,
