@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::http::{self, Connection, Reply};
+use super::install::encoded;
 use super::pki::TestCa;
 use super::process::{Process, Ran, Scratch, free_port, run};
 use super::{eventually, programs};
@@ -102,6 +103,14 @@ impl Cluster {
             self.connect(address).is_ok_and(|mut client| client.get("/readyz").status == 200)
         });
         process
+    }
+
+    /// Stores an object without the API server's validation.
+    pub fn put_in_etcd(&self, key: &str, value: &str) {
+        let socket = std::net::TcpStream::connect(self.etcd_url.trim_start_matches("http://"));
+        let body = json!({"key": encoded(key), "value": encoded(value)}).to_string();
+        let mut etcd = Connection(std::io::BufReader::new(socket.unwrap()));
+        etcd.send("POST", "/v3/kv/put", "", body.as_bytes()).unwrap().ok();
     }
 
     pub fn start_controllers(&mut self, controllers: &str) {
@@ -217,8 +226,8 @@ impl Client {
         self.send("PUT", path, "json", &object.to_string())
     }
 
-    pub fn merge(&mut self, path: &str, patch: &Value) -> Reply {
-        self.send("PATCH", path, "merge-patch+json", &patch.to_string())
+    pub fn merge(&mut self, path: &str, change: &Value) -> Reply {
+        self.send("PATCH", path, "merge-patch+json", &change.to_string())
     }
 
     fn send(&mut self, method: &str, path: &str, format: &str, body: &str) -> Reply {

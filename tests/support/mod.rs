@@ -24,11 +24,12 @@ pub fn fixture(name: &str) -> String {
 }
 
 pub fn yaml(text: &str) -> Value {
-    serde_saphyr::from_str(text).unwrap_or_else(|cause| panic!("{cause}\n{text}"))
+    let options = serde_saphyr::options! { budget: None };
+    serde_saphyr::from_str_with_options(text, options).unwrap_or_else(|cause| panic!("{cause}"))
 }
 
 pub fn documents(text: &str) -> Vec<Value> {
-    serde_saphyr::from_multiple(text).unwrap_or_else(|cause| panic!("{cause}\n{text}"))
+    serde_saphyr::from_multiple(text).unwrap_or_else(|cause| panic!("{cause}"))
 }
 
 /// Polls until the condition holds, and fails after `seconds`.

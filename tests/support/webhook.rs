@@ -106,7 +106,7 @@ impl Drop for Webhook {
     fn drop(&mut self) {
         if std::thread::panicking() {
             let log = self.process.log();
-            let last: Vec<_> = log.lines().rev().take(12).collect();
+            let last: Vec<_> = log.lines().rev().take(5).collect();
             eprintln!("the webhook's log, newest first:\n{}", last.join("\n"));
         }
     }

@@ -1,0 +1,26 @@
+# Most tests wait on a cluster, so more of them run at once than there are cores.
+TEST_THREADS ?= 4
+
+.PHONY: help demo playground test lint
+
+help: ## List these targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' $(MAKEFILE_LIST) | awk -F'|' '{printf "  make %-12s %s\n", $$1, $$2}'
+
+demo: ## Show both incidents being refused by a real API server on loopback
+	@cargo test --locked --test demo
+
+playground: ## The same cluster, left running for your own kubectl
+	@cargo test --locked --test demo -- --playground
+
+test: ## Run the pure and API tiers; needs no root
+	cargo test --locked -- --test-threads=$(TEST_THREADS)
+ifdef KUBE_TETHER_CORPUS
+	cargo test --locked --test suite -- --ignored corpus
+else
+	@echo "SKIPPED: the corpus tests, because KUBE_TETHER_CORPUS is not set"
+endif
+
+lint: ## Check formatting, and run clippy with warnings denied
+	cargo fmt --check
+	cargo clippy --locked --all-targets --test demo -- -D warnings
+	cargo check --locked
