@@ -1,0 +1,460 @@
+# Generated from the chart by `make generate`. Do not edit.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: kube-tether
+---
+# Source: kube-tether/templates/deployment.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: "kube-tether"
+  namespace: "kube-tether"
+  labels:
+    app.kubernetes.io/name: kube-tether
+    app.kubernetes.io/instance: "kube-tether"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: kube-tether
+      app.kubernetes.io/instance: "kube-tether"
+---
+# Source: kube-tether/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: "kube-tether"
+  namespace: "kube-tether"
+  labels:
+    app.kubernetes.io/name: kube-tether
+    app.kubernetes.io/instance: "kube-tether"
+    app.kubernetes.io/version: "0.1.0"
+---
+# Source: kube-tether/templates/config.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: "kube-tether"
+  namespace: "kube-tether"
+  labels:
+    app.kubernetes.io/name: kube-tether
+    app.kubernetes.io/instance: "kube-tether"
+    app.kubernetes.io/version: "0.1.0"
+data:
+  config.yaml: |
+    overrides:
+    - namespaces:
+      - openshift-*
+      rules:
+        lb-id-dropped: warn
+        lb-orphaned: warn
+        return-path-cross-workload: record
+        return-path-missing: warn
+---
+# Source: kube-tether/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "kube-tether"
+  labels:
+    app.kubernetes.io/name: kube-tether
+    app.kubernetes.io/instance: "kube-tether"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+- {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, watch]}
+- {apiGroups: [""], resources: [namespaces, services], verbs: [list, watch]}
+- {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+- {apiGroups: [""], resources: [events], verbs: [create]}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+  resourceNames: ["kube-tether"]
+  verbs: [get, list, watch, patch]
+---
+# Source: kube-tether/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "kube-tether"
+  labels:
+    app.kubernetes.io/name: kube-tether
+    app.kubernetes.io/instance: "kube-tether"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "kube-tether"}
+subjects:
+- {kind: ServiceAccount, name: "kube-tether", namespace: "kube-tether"}
+---
+# Source: kube-tether/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "kube-tether"
+  namespace: "kube-tether"
+  labels:
+    app.kubernetes.io/name: kube-tether
+    app.kubernetes.io/instance: "kube-tether"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+- {apiGroups: [""], resources: [secrets], resourceNames: [kube-tether-ca], verbs: [get, create, patch, update]}
+# This Role owns the Secret, so that uninstalling removes it.
+- {apiGroups: [rbac.authorization.k8s.io], resources: [roles], resourceNames: ["kube-tether"], verbs: [get]}
+---
+# Source: kube-tether/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "kube-tether"
+  namespace: "kube-tether"
+  labels:
+    app.kubernetes.io/name: kube-tether
+    app.kubernetes.io/instance: "kube-tether"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "kube-tether"}
+subjects:
+- {kind: ServiceAccount, name: "kube-tether", namespace: "kube-tether"}
+---
+# Source: kube-tether/templates/service.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: "kube-tether"
+  namespace: "kube-tether"
+  labels:
+    app.kubernetes.io/name: kube-tether
+    app.kubernetes.io/instance: "kube-tether"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    app.kubernetes.io/name: kube-tether
+    app.kubernetes.io/instance: "kube-tether"
+  ports:
+  - {name: webhook, port: 443, targetPort: webhook}
+  - {name: admin, port: 8080, targetPort: admin}
+---
+# Source: kube-tether/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: "kube-tether"
+  namespace: "kube-tether"
+  labels:
+    app.kubernetes.io/name: kube-tether
+    app.kubernetes.io/instance: "kube-tether"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: kube-tether
+      app.kubernetes.io/instance: "kube-tether"
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: kube-tether
+        app.kubernetes.io/instance: "kube-tether"
+        app.kubernetes.io/version: "0.1.0"
+      annotations:
+        checksum/config: "0435212a108932cf4d37f03b8db0d9798ab27594f57052d789b305b5ea759ab2"
+    spec:
+      serviceAccountName: "kube-tether"
+      terminationGracePeriodSeconds: 30
+      enableServiceLinks: false
+      topologySpreadConstraints:
+      - topologyKey: kubernetes.io/hostname
+        maxSkew: 1
+        whenUnsatisfiable: DoNotSchedule
+        nodeTaintsPolicy: Honor
+        matchLabelKeys: [pod-template-hash]
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: kube-tether
+            app.kubernetes.io/instance: "kube-tether"
+      - topologyKey: topology.kubernetes.io/zone
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        nodeTaintsPolicy: Honor
+        matchLabelKeys: [pod-template-hash]
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: kube-tether
+            app.kubernetes.io/instance: "kube-tether"
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+      - name: kube-tether
+        image: "localhost/kube-tether:dev"
+        imagePullPolicy: IfNotPresent
+        args:
+        - serve
+        - --config=/etc/kube-tether/config.yaml
+        - --service=kube-tether
+        - --webhook-configuration=kube-tether
+        - --cluster-domain=cluster.local
+        - --listen=8443
+        - --admin-listen=8080
+        ports:
+        - {name: webhook, containerPort: 8443}
+        - {name: admin, containerPort: 8080}
+        readinessProbe:
+          httpGet: {path: /readyz, port: admin}
+          periodSeconds: 2
+          timeoutSeconds: 2
+        livenessProbe:
+          httpGet: {path: /healthz, port: admin}
+          periodSeconds: 10
+          timeoutSeconds: 5
+        resources:
+          limits:
+            memory: 256Mi
+          requests:
+            cpu: 50m
+            memory: 64Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities: {drop: [ALL]}
+        volumeMounts:
+        - {name: config, mountPath: /etc/kube-tether, readOnly: true}
+      volumes:
+      - {name: config, configMap: {name: "kube-tether"}}
+---
+# Source: kube-tether/templates/webhooks.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: "kube-tether"
+  labels:
+    app.kubernetes.io/name: kube-tether
+    app.kubernetes.io/instance: "kube-tether"
+    app.kubernetes.io/version: "0.1.0"
+webhooks:
+- name: ids.kube-tether.io
+  failurePolicy: Fail
+  admissionReviewVersions: [v1]
+  sideEffects: NoneOnDryRun
+  timeoutSeconds: 5
+  clientConfig:
+    service:
+      name: "kube-tether"
+      namespace: "kube-tether"
+      port: 443
+      path: /validate
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [services, services/status], scope: Namespaced}
+  matchConditions:
+  - name: drops-a-load-balancer-id
+    expression: |-
+      oldObject.spec.type == 'LoadBalancer' && !has(oldObject.metadata.deletionTimestamp)
+      && has(oldObject.metadata.annotations)
+      && oldObject.metadata.annotations != object.metadata.?annotations.orValue({})
+      && [
+        ["service.beta.kubernetes.io/cce-load-balancer-id","service.beta.kubernetes.io/cce-load-balancer-cce-add-id","service.beta.kubernetes.io/cce-load-balancer-exist-id"],
+        ["service.beta.kubernetes.io/cce-load-balancer-cce-add-id","service.beta.kubernetes.io/cce-load-balancer-id","service.beta.kubernetes.io/cce-load-balancer-exist-id"],
+        ["kubernetes.civo.com/loadbalancer-id","kubernetes.civo.com/loadbalancer-name"],
+        ["kubernetes.civo.com/loadbalancer-name","kubernetes.civo.com/loadbalancer-id"],
+        ["k8s.cloudscale.ch/loadbalancer-uuid"],
+        ["kubernetes.digitalocean.com/load-balancer-id"],
+        ["equinix.com/loadbalancerID"],
+        ["service.beta.kubernetes.io/exoscale-loadbalancer-id"],
+        ["kubernetes.io/elb.id"],
+        ["service.kubernetes.io/ibm-load-balancer-cloud-provider-vpc-lb-name"],
+        ["kube-vip.io/loadbalancerIPs","kube-vip.io/hwaddr","kube-vip.io/requestedIP"],
+        ["kube-vip.io/hwaddr","kube-vip.io/loadbalancerIPs","kube-vip.io/requestedIP"],
+        ["kube-vip.io/requestedIP","kube-vip.io/loadbalancerIPs","kube-vip.io/hwaddr"],
+        ["loadbalancer.openstack.org/load-balancer-id"],
+        ["service.beta.kubernetes.io/osc-load-balancer-name"],
+        ["service.beta.kubernetes.io/scw-loadbalancer-id"],
+        ["service.kubernetes.io/tke-existed-lbid","service.kubernetes.io/loadbalance-id"],
+        ["service.beta.kubernetes.io/upcloud-load-balancer-id","service.beta.kubernetes.io/upcloud-load-balancer-name"],
+        ["service.beta.kubernetes.io/upcloud-load-balancer-name","service.beta.kubernetes.io/upcloud-load-balancer-id"],
+        ["service.beta.kubernetes.io/utho-loadbalancer-id"],
+        ["service.beta.kubernetes.io/vultr-loadbalancer-id"],
+        ["kubernetes.xelon.ch/load-balancer-cluster-virtual-ip-id","kubernetes.xelon.ch/load-balancer-cluster-id","kubernetes.xelon.ch/load-balancer-cluster-forwarding-rule-ids"],
+        ["kubernetes.xelon.ch/load-balancer-cluster-id","kubernetes.xelon.ch/load-balancer-cluster-virtual-ip-id","kubernetes.xelon.ch/load-balancer-cluster-forwarding-rule-ids"],
+        ["kubernetes.xelon.ch/load-balancer-cluster-forwarding-rule-ids","kubernetes.xelon.ch/load-balancer-cluster-virtual-ip-id","kubernetes.xelon.ch/load-balancer-cluster-id"]
+      ].exists(keys, keys[0] in oldObject.metadata.annotations
+        && oldObject.metadata.annotations[keys[0]].trim() != ''
+        && object.metadata.?annotations[?keys[0]].orValue('').trim() == ''
+        && !keys.exists(key, oldObject.metadata.annotations[?key].orValue('').trim() != ''
+          && oldObject.metadata.annotations[key].trim()
+            == object.metadata.?annotations[?'kube-tether.io/release'].orValue('').trim()))
+      && !(request.userInfo.?username.orValue('') in [
+        "system:serviceaccount:kube-system:cloud-controller-manager",
+        "system:serviceaccount:kube-system:service-controller",
+        "system:serviceaccount:kube-system:civo-ccm-sa",
+        "system:serviceaccount:kube-system:do-shared-informers",
+        "system:serviceaccount:kube-system:cloudscale-cloud-controller-manager",
+        "system:serviceaccount:kube-system:cloud-provider-equinix-metal",
+        "system:serviceaccount:kube-system:cloud-provider-equinix-metal-shared-informers",
+        "system:serviceaccount:kube-system:exoscale-cloud-controller-manager",
+        "system:serviceaccount:kube-system:hcloud-cloud-controller-manager",
+        "system:serviceaccount:kube-system:kube-vip-cloud-controller",
+        "system:serviceaccount:kube-system:ccm-linode",
+        "system:serviceaccount:kube-system:osc-cloud-provider",
+        "system:serviceaccount:kube-system:upcloud-shared-informers",
+        "system:serviceaccount:kube-system:utho-ccm",
+        "system:serviceaccount:kube-system:vultr-ccm",
+        "system:serviceaccount:kube-system:xelon-cloud-controller-manager"
+      ])
+      && !object.metadata.?annotations[?'kube-tether.io/allow'].orValue('').split(',')
+        .exists(rule, rule.trim() == 'lb-id-dropped')
+- name: services.kube-tether.io
+  failurePolicy: Ignore
+  admissionReviewVersions: [v1]
+  sideEffects: NoneOnDryRun
+  timeoutSeconds: 5
+  clientConfig:
+    service:
+      name: "kube-tether"
+      namespace: "kube-tether"
+      port: 443
+      path: /validate
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [services, services/status], scope: Namespaced}
+  matchConditions:
+  - name: edits-a-load-balancer
+    expression: |-
+      oldObject.spec.type == 'LoadBalancer' && !has(oldObject.metadata.deletionTimestamp)
+      && (oldObject.metadata.?annotations.orValue({}) != object.metadata.?annotations.orValue({})
+        && [
+          "service.beta.kubernetes.io/alibaba-cloud-loadbalancer-id",
+          "service.beta.kubernetes.io/alicloud-loadbalancer-id",
+          "service.beta.kubernetes.io/aws-load-balancer-type",
+          "service.beta.kubernetes.io/aws-load-balancer-scheme",
+          "service.beta.kubernetes.io/aws-load-balancer-nlb-target-type",
+          "service.beta.kubernetes.io/azure-load-balancer-internal",
+          "service.beta.kubernetes.io/azure-pip-name",
+          "service.beta.kubernetes.io/azure-pip-ip-tags",
+          "service.beta.kubernetes.io/azure-load-balancer-resource-group",
+          "service.beta.kubernetes.io/cce-load-balancer-id",
+          "service.beta.kubernetes.io/cce-load-balancer-cce-add-id",
+          "service.beta.kubernetes.io/cce-load-balancer-exist-id",
+          "lbipam.cilium.io/ips",
+          "kubernetes.civo.com/loadbalancer-id",
+          "kubernetes.civo.com/loadbalancer-name",
+          "k8s.cloudscale.ch/loadbalancer-uuid",
+          "k8s.cloudscale.ch/loadbalancer-name",
+          "service.beta.kubernetes.io/cloudstack-load-balancer-ip-associated-by-controller",
+          "kubernetes.digitalocean.com/load-balancer-id",
+          "service.beta.kubernetes.io/do-loadbalancer-name",
+          "equinix.com/loadbalancerID",
+          "service.beta.kubernetes.io/exoscale-loadbalancer-id",
+          "networking.gke.io/load-balancer-type",
+          "cloud.google.com/load-balancer-type",
+          "cloud.google.com/network-tier",
+          "load-balancer.hetzner.cloud/name",
+          "kubernetes.io/elb.id",
+          "kubernetes.io/elb.class",
+          "service.kubernetes.io/ibm-load-balancer-cloud-provider-vpc-lb-name",
+          "kube-vip.io/loadbalancerIPs",
+          "kube-vip.io/hwaddr",
+          "kube-vip.io/requestedIP",
+          "service.beta.kubernetes.io/linode-loadbalancer-nodebalancer-id",
+          "metallb.io/loadBalancerIPs",
+          "metallb.universe.tf/loadBalancerIPs",
+          "loadbalancer.openstack.org/load-balancer-id",
+          "oci.oraclecloud.com/load-balancer-type",
+          "service.beta.kubernetes.io/osc-load-balancer-name",
+          "loadbalancer.ovhcloud.com/class",
+          "service.beta.kubernetes.io/qingcloud-load-balancer-id",
+          "service.beta.kubernetes.io/scw-loadbalancer-id",
+          "service.beta.kubernetes.io/scw-loadbalancer-zone",
+          "service.beta.kubernetes.io/scw-loadbalancer-private",
+          "service.beta.kubernetes.io/scw-loadbalancer-ip-ids",
+          "service.kubernetes.io/tke-existed-lbid",
+          "service.kubernetes.io/loadbalance-id",
+          "service.beta.kubernetes.io/upcloud-load-balancer-id",
+          "service.beta.kubernetes.io/upcloud-load-balancer-name",
+          "service.beta.kubernetes.io/utho-loadbalancer-id",
+          "service.beta.kubernetes.io/utho-loadbalancer-name",
+          "vks.vngcloud.vn/load-balancer-id",
+          "vks.vngcloud.vn/load-balancer-name",
+          "service.beta.kubernetes.io/volcengine-loadbalancer-id",
+          "service.beta.kubernetes.io/system-volcengine-loadbalancer-create-response-id",
+          "service.beta.kubernetes.io/vultr-loadbalancer-id",
+          "service.beta.kubernetes.io/vultr-loadbalancer-label",
+          "kubernetes.xelon.ch/load-balancer-cluster-virtual-ip-id",
+          "kubernetes.xelon.ch/load-balancer-cluster-id",
+          "kubernetes.xelon.ch/load-balancer-cluster-forwarding-rule-ids"
+        ].exists(key, oldObject.metadata.?annotations[?key] != object.metadata.?annotations[?key])
+        || oldObject.metadata.?finalizers.orValue([]) != object.metadata.?finalizers.orValue([])
+        && ["service.kubernetes.io/load-balancer-cleanup","service.k8s.alibaba/resources","service.k8s.alibaba/nlb","service.k8s.aws/resources"]
+          .exists(name, name in oldObject.metadata.?finalizers.orValue([])
+            && !(name in object.metadata.?finalizers.orValue([])))
+        || oldObject.spec.?loadBalancerIP != object.spec.?loadBalancerIP)
+      && !(has(oldObject.metadata.annotations)
+        && oldObject.metadata.annotations != object.metadata.?annotations.orValue({})
+        && [
+          ["service.beta.kubernetes.io/cce-load-balancer-id","service.beta.kubernetes.io/cce-load-balancer-cce-add-id","service.beta.kubernetes.io/cce-load-balancer-exist-id"],
+          ["service.beta.kubernetes.io/cce-load-balancer-cce-add-id","service.beta.kubernetes.io/cce-load-balancer-id","service.beta.kubernetes.io/cce-load-balancer-exist-id"],
+          ["kubernetes.civo.com/loadbalancer-id","kubernetes.civo.com/loadbalancer-name"],
+          ["kubernetes.civo.com/loadbalancer-name","kubernetes.civo.com/loadbalancer-id"],
+          ["k8s.cloudscale.ch/loadbalancer-uuid"],
+          ["kubernetes.digitalocean.com/load-balancer-id"],
+          ["equinix.com/loadbalancerID"],
+          ["service.beta.kubernetes.io/exoscale-loadbalancer-id"],
+          ["kubernetes.io/elb.id"],
+          ["service.kubernetes.io/ibm-load-balancer-cloud-provider-vpc-lb-name"],
+          ["kube-vip.io/loadbalancerIPs","kube-vip.io/hwaddr","kube-vip.io/requestedIP"],
+          ["kube-vip.io/hwaddr","kube-vip.io/loadbalancerIPs","kube-vip.io/requestedIP"],
+          ["kube-vip.io/requestedIP","kube-vip.io/loadbalancerIPs","kube-vip.io/hwaddr"],
+          ["loadbalancer.openstack.org/load-balancer-id"],
+          ["service.beta.kubernetes.io/osc-load-balancer-name"],
+          ["service.beta.kubernetes.io/scw-loadbalancer-id"],
+          ["service.kubernetes.io/tke-existed-lbid","service.kubernetes.io/loadbalance-id"],
+          ["service.beta.kubernetes.io/upcloud-load-balancer-id","service.beta.kubernetes.io/upcloud-load-balancer-name"],
+          ["service.beta.kubernetes.io/upcloud-load-balancer-name","service.beta.kubernetes.io/upcloud-load-balancer-id"],
+          ["service.beta.kubernetes.io/utho-loadbalancer-id"],
+          ["service.beta.kubernetes.io/vultr-loadbalancer-id"],
+          ["kubernetes.xelon.ch/load-balancer-cluster-virtual-ip-id","kubernetes.xelon.ch/load-balancer-cluster-id","kubernetes.xelon.ch/load-balancer-cluster-forwarding-rule-ids"],
+          ["kubernetes.xelon.ch/load-balancer-cluster-id","kubernetes.xelon.ch/load-balancer-cluster-virtual-ip-id","kubernetes.xelon.ch/load-balancer-cluster-forwarding-rule-ids"],
+          ["kubernetes.xelon.ch/load-balancer-cluster-forwarding-rule-ids","kubernetes.xelon.ch/load-balancer-cluster-virtual-ip-id","kubernetes.xelon.ch/load-balancer-cluster-id"]
+        ].exists(keys, keys[0] in oldObject.metadata.annotations
+          && oldObject.metadata.annotations[keys[0]].trim() != ''
+          && object.metadata.?annotations[?keys[0]].orValue('').trim() == ''
+          && !keys.exists(key, oldObject.metadata.annotations[?key].orValue('').trim() != ''
+            && oldObject.metadata.annotations[key].trim()
+              == object.metadata.?annotations[?'kube-tether.io/release'].orValue('').trim()))
+        && !(request.userInfo.?username.orValue('') in [
+          "system:serviceaccount:kube-system:cloud-controller-manager",
+          "system:serviceaccount:kube-system:service-controller",
+          "system:serviceaccount:kube-system:civo-ccm-sa",
+          "system:serviceaccount:kube-system:do-shared-informers",
+          "system:serviceaccount:kube-system:cloudscale-cloud-controller-manager",
+          "system:serviceaccount:kube-system:cloud-provider-equinix-metal",
+          "system:serviceaccount:kube-system:cloud-provider-equinix-metal-shared-informers",
+          "system:serviceaccount:kube-system:exoscale-cloud-controller-manager",
+          "system:serviceaccount:kube-system:hcloud-cloud-controller-manager",
+          "system:serviceaccount:kube-system:kube-vip-cloud-controller",
+          "system:serviceaccount:kube-system:ccm-linode",
+          "system:serviceaccount:kube-system:osc-cloud-provider",
+          "system:serviceaccount:kube-system:upcloud-shared-informers",
+          "system:serviceaccount:kube-system:utho-ccm",
+          "system:serviceaccount:kube-system:vultr-ccm",
+          "system:serviceaccount:kube-system:xelon-cloud-controller-manager"
+        ])
+        && !object.metadata.?annotations[?'kube-tether.io/allow'].orValue('').split(',')
+          .exists(rule, rule.trim() == 'lb-id-dropped'))
+- name: policies.kube-tether.io
+  failurePolicy: Ignore
+  admissionReviewVersions: [v1]
+  sideEffects: NoneOnDryRun
+  timeoutSeconds: 5
+  clientConfig:
+    service:
+      name: "kube-tether"
+      namespace: "kube-tether"
+      port: 443
+      path: /validate
+  rules:
+  - {apiGroups: [networking.k8s.io], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [networkpolicies], scope: Namespaced}
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","kube-tether"]}
