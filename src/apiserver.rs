@@ -260,12 +260,22 @@ impl Resource {
     pub const NAMESPACES: Self = Self::core("namespaces");
     pub const SERVICES: Self = Self::core("services");
     pub const PODS: Self = Self::core("pods");
+    pub const SECRETS: Self = Self::core("secrets");
+    pub const EVENTS: Self = Self::core("events");
+    pub const DEPLOYMENTS: Self = Self::new("/apis/apps/v1", "deployments");
     pub const POLICIES: Self = Self::new("/apis/networking.k8s.io/v1", "networkpolicies");
     pub const ENDPOINT_SLICES: Self = Self::new("/apis/discovery.k8s.io/v1", "endpointslices");
     pub const WEBHOOK_CONFIGURATIONS: [Self; 2] = [
         Self::new("/apis/admissionregistration.k8s.io/v1", "validatingwebhookconfigurations"),
         Self::new("/apis/admissionregistration.k8s.io/v1", "mutatingwebhookconfigurations"),
     ];
+
+    pub fn group(self) -> &'static str {
+        self.prefix
+            .strip_prefix("/apis/")
+            .and_then(|rest| rest.split('/').next())
+            .unwrap_or_default()
+    }
 
     /// The collection in one namespace or in all.
     pub fn path(self, namespace: Option<&str>) -> String {

@@ -1,13 +1,16 @@
 //! Arguments and printing.
 
+mod doctor;
 pub mod serve;
 
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::Parser;
 
+use crate::apiserver::{ApiError, ApiServer};
 use crate::config::Config;
 use crate::model::text::plain;
 
@@ -23,6 +26,8 @@ struct Cli {
 enum Command {
     /// Run the admission webhook
     Serve(Box<serve::Serve>),
+    /// Find out why a webhook does not answer
+    Doctor(doctor::Doctor),
 }
 
 #[derive(Debug, clap::Args)]
@@ -32,8 +37,18 @@ pub struct ConfigArg {
     file: Option<PathBuf>,
 }
 
-/// How a command ended. A worse outcome wins.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, clap::Args)]
+struct ClusterArgs {
+    /// The kubeconfig file [default: as kubectl finds it]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context [default: its current one]
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+}
+
+/// The exit code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Outcome {
     Clean = 0,
     Findings = 1,
@@ -54,6 +69,7 @@ fn execute(command: Command) -> anyhow::Result<Outcome> {
     let outcome = runtime.block_on(async {
         match command {
             Command::Serve(flags) => crate::app::serve(&flags).await.map(|()| Outcome::Clean),
+            Command::Doctor(command) => command.run().await,
         }
     });
     runtime.shutdown_background();
@@ -61,8 +77,31 @@ fn execute(command: Command) -> anyhow::Result<Outcome> {
 }
 
 fn complain(problem: &str) {
-    use std::io::Write;
-    _ = writeln!(std::io::stderr(), "kube-tether: {}", plain(problem, 2000));
+    _ = writeln!(io::stderr(), "kube-tether: {}", plain(problem, 2000));
+}
+
+/// A reader that has seen enough, such as `head`, is no failure.
+fn print(text: &str) -> io::Result<()> {
+    match anstream::stdout().lock().write_all(text.as_bytes()) {
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => Err(cause),
+        _ => Ok(()),
+    }
+}
+
+impl Outcome {
+    fn of(has_findings: bool, has_failed: bool) -> Self {
+        match (has_failed, has_findings) {
+            (true, _) => Self::Failure,
+            (false, true) => Self::Findings,
+            (false, false) => Self::Clean,
+        }
+    }
+}
+
+impl ClusterArgs {
+    async fn connect(&self) -> Result<ApiServer, ApiError> {
+        ApiServer::find(self.kubeconfig.clone(), self.context.clone()).await
+    }
 }
 
 impl ConfigArg {

@@ -7,6 +7,7 @@ mod app;
 mod cli;
 mod cluster;
 mod config;
+mod doctor;
 mod engine;
 mod model;
 mod objects;

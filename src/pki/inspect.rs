@@ -2,8 +2,9 @@
 
 use base64::Engine;
 use jiff::Timestamp;
+use rustls::client::verify_server_cert_signed_by_trust_anchor;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use x509_parser::extensions::GeneralName;
 
 use crate::model::text::plain;
@@ -84,4 +85,44 @@ pub fn to_pem<'a>(certificates: impl IntoIterator<Item = &'a Certificate>) -> St
         pem += "-----END CERTIFICATE-----\n";
     }
     pem
+}
+
+/// Why the bundle does not vouch for the leaf, leaving aside the leaf's own dates and names.
+pub fn distrust(
+    leaf: &Certificate,
+    intermediates: &[Certificate],
+    bundle: &[Certificate],
+    now: Timestamp,
+) -> Option<String> {
+    // Go takes a leaf that is itself in the bundle as trusted.
+    if bundle.contains(leaf) {
+        return None;
+    }
+    let facts = Facts::of(leaf)?;
+    let valid_at = now.min(facts.not_after).max(facts.not_before).as_second().unsigned_abs();
+    let valid_at = UnixTime::since_unix_epoch(std::time::Duration::from_secs(valid_at));
+    let parsed = rustls::server::ParsedCertificate::try_from(leaf).ok()?;
+    let algorithms = super::crypto().signature_verification_algorithms.all;
+    let signs = |root: &&Certificate| {
+        let mut roots = rustls::RootCertStore::empty();
+        roots.add_parsable_certificates([(*root).clone()]);
+        verify_server_cert_signed_by_trust_anchor(
+            &parsed,
+            &roots,
+            intermediates,
+            valid_at,
+            algorithms,
+        )
+        .is_ok()
+    };
+    match bundle
+        .iter()
+        .filter(signs)
+        .filter_map(|root| Facts::of(root))
+        .map(|root| root.not_after)
+        .max()
+    {
+        None => Some("it is foreign: none of its CAs signed that certificate".to_owned()),
+        Some(expiry) => (expiry < now).then(|| format!("the signing CA expired at {expiry}")),
+    }
 }

@@ -18,7 +18,6 @@ use crate::pki::plan::Observed;
 use crate::pki::stored::{self, AUTHORITIES, BUNDLE};
 use crate::pki::{Authority, ServiceName};
 
-const SECRETS: Resource = Resource::core("secrets");
 const ROLES: Resource = Resource::new("/apis/rbac.authorization.k8s.io/v1", "roles");
 
 pub struct SecretStore {
@@ -44,7 +43,7 @@ impl SecretStore {
     }
 
     fn secret_path(&self) -> String {
-        SECRETS.item(Some(&self.name.namespace), &Self::secret_name(&self.name.service))
+        Resource::SECRETS.item(Some(&self.name.namespace), &Self::secret_name(&self.name.service))
     }
 
     /// The Role that grants the Secret: uninstall removes it, and with it our right to make the

@@ -86,20 +86,22 @@ impl LiveLists {
 
     async fn fetch(&self, namespace: &str) -> Listing {
         self.telemetry.metrics.live_lists.inc();
-        let mut set = PolicySet::default();
-        let path = Resource::POLICIES.path(Some(namespace));
-        let list = self.api.list(&path, |json| {
-            read_policy(&mut set, &Key::of(json).unwrap_or_default(), json);
-        });
-        let outcome = self.api.within(DEADLINE, list).await;
+        let outcome = self.api.within(DEADLINE, list_policies(&self.api, namespace)).await;
         self.queue.lock().last_went_unanswered =
             outcome.as_ref().is_err_and(ApiError::is_path_failure);
         match outcome {
-            Ok(_) => Listing::Policies(Arc::new(set)),
+            Ok(set) => Listing::Policies(Arc::new(set)),
             Err(cause) => {
                 tracing::warn!(%cause, namespace, "cannot confirm a denial with a live list");
                 Listing::Failed(cause)
             }
         }
     }
+}
+
+pub async fn list_policies(api: &ApiServer, namespace: &str) -> Result<PolicySet, ApiError> {
+    let mut set = PolicySet::default();
+    let each = |json: &str| read_policy(&mut set, &Key::of(json).unwrap_or_default(), json);
+    api.list(&Resource::POLICIES.path(Some(namespace)), each).await?;
+    Ok(set)
 }

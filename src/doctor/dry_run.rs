@@ -1,0 +1,80 @@
+//! The whole path at once: a write that must be denied.
+
+use std::sync::Arc;
+
+use hyper::StatusCode;
+use hyper::header::WARNING;
+use serde_json::json;
+
+use super::{Doctor, Link};
+use crate::apiserver::{ApiError, Resource, Verb};
+use crate::cluster::Cluster;
+use crate::config::{Action, Config};
+use crate::engine::{self, PolicyWrite};
+use crate::objects::policy::PolicyObject;
+use crate::watch::live::list_policies;
+
+impl Doctor<'_> {
+    pub(super) async fn check_dry_run(
+        &mut self,
+        namespace: &str,
+        config: Option<&Config>,
+    ) -> Result<(), ApiError> {
+        let pods = json!({"matchLabels": {"kube-tether.io/doctor": "probe"}});
+        // The ignored egress rule draws a warning where a sibling or a setting prevents the denial.
+        let probe = json!({"metadata": {"name": "kube-tether-doctor"}, "spec": {
+            "podSelector": pods,
+            "policyTypes": ["Ingress"],
+            "ingress": [{"from": [{"podSelector": pods}], "ports": [{"port": 2888}]}],
+            "egress": [{}],
+        }});
+        let path = format!("{}?dryRun=All", Resource::POLICIES.path(Some(namespace)));
+        let fix = "mend the links above; if there are none, the API server cannot reach the pods \
+                   (a firewall or a NetworkPolicy), or the hook's selectors skip this namespace";
+        let what = match self.api.write(Verb::Create, &path, &probe).await {
+            Err(ApiError::Refused { message, .. })
+                if message.contains("denied the request: return-path-missing") =>
+            {
+                return Ok(());
+            }
+            Err(cause) if cause.is(StatusCode::INTERNAL_SERVER_ERROR) => {
+                format!("the write failed: {cause}")
+            }
+            Err(cause) => return Err(cause),
+            Ok(answer) => {
+                let mut warnings =
+                    answer.headers().get_all(WARNING).iter().filter_map(|line| line.to_str().ok());
+                if warnings
+                    .any(|line| line.contains("return-path-") || line.contains("rules-ignored: "))
+                {
+                    return Ok(());
+                }
+                if let Some(config) = config
+                    && !self.should_speak(namespace, &probe, config).await?
+                {
+                    self.diagnosis.notes.push(format!(
+                        "the settings for {namespace} leave a dry run nothing to show"
+                    ));
+                    return Ok(());
+                }
+                format!("a policy with no return path was admitted in {namespace} without a word")
+            }
+        };
+        self.problem(Link::DryRun, self.own, what, fix);
+        Ok(())
+    }
+
+    async fn should_speak(
+        &self,
+        namespace: &str,
+        probe: &serde_json::Value,
+        config: &Config,
+    ) -> Result<bool, ApiError> {
+        let policy = <PolicyObject as serde::Deserialize>::deserialize(probe)?.into();
+        let mut cluster = Cluster::default();
+        cluster.replace_policies(namespace, Arc::new(list_policies(self.api, namespace).await?));
+        let verdict =
+            engine::judge_policy(&PolicyWrite::stored(namespace, &policy), &cluster, config);
+        Ok(verdict.rulings.iter().any(|ruling| ruling.action >= Action::Warn))
+    }
+}

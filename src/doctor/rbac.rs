@@ -1,0 +1,112 @@
+//! Whether the server's account may do what the server does.
+
+use k8s_openapi::api::admissionregistration::v1::ServiceReference;
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::authorization::v1::SubjectAccessReview;
+use serde_json::json;
+
+use super::{Doctor, Link};
+use crate::apiserver::{ApiError, Resource, Verb};
+use crate::objects::webhooks::WebhookConfiguration;
+use crate::tls::secret::SecretStore;
+
+const REVIEWS: Resource = Resource::new("/apis/authorization.k8s.io/v1", "subjectaccessreviews");
+const FOLLOW: &[&str] = &["list", "watch"];
+
+struct Need<'a> {
+    resource: Resource,
+    verbs: &'a [&'a str],
+    namespace: Option<&'a str>,
+    name: Option<&'a str>,
+}
+
+impl Doctor<'_> {
+    pub(super) async fn check_rbac(
+        &mut self,
+        own: &WebhookConfiguration,
+        service: &ServiceReference,
+    ) -> Result<(), ApiError> {
+        let ServiceReference { name, namespace, .. } = service;
+        let deployment: Option<Deployment> =
+            self.api.get(&Resource::DEPLOYMENTS.item(Some(namespace), name)).await?;
+        let pod = deployment.and_then(|found| found.spec?.template.spec).unwrap_or_default();
+        let account = pod.service_account_name.as_ref().unwrap_or(name);
+        let mut arguments =
+            pod.containers.iter().flat_map(|container| container.args.iter().flatten());
+        let uses_files = arguments.any(|argument| argument.starts_with("--tls-cert-file"))
+            || own
+                .metadata
+                .annotations
+                .iter()
+                .flatten()
+                .any(|(key, _)| key.starts_with("cert-manager.io/"));
+
+        let anywhere = |resource, verbs| Need { resource, verbs, namespace: None, name: None };
+        let followed = [
+            Resource::POLICIES,
+            Resource::NAMESPACES,
+            Resource::SERVICES,
+            Resource::ENDPOINT_SLICES,
+        ];
+        let mut needs = Vec::from(followed.map(|resource| anywhere(resource, FOLLOW)));
+        needs.push(anywhere(Resource::EVENTS, &["create"]));
+        let secret = SecretStore::secret_name(name);
+        if !uses_files {
+            let verbs = &["get", "create", "patch", "update"];
+            needs.push(Need {
+                resource: Resource::SECRETS,
+                verbs,
+                namespace: Some(namespace),
+                name: Some(&secret),
+            });
+            needs.extend(Resource::WEBHOOK_CONFIGURATIONS.map(|resource| Need {
+                name: Some(self.own),
+                ..anywhere(resource, &["get", "list", "watch", "patch"])
+            }));
+        }
+
+        let mut lacking = Vec::new();
+        for need in &needs {
+            let mut verbs = Vec::new();
+            for verb in need.verbs {
+                if !self.allows(namespace, account, need, verb).await? {
+                    verbs.push(*verb);
+                }
+            }
+            if !verbs.is_empty() {
+                lacking.push(format!("{} {}", verbs.join(","), need.resource.plural));
+            }
+        }
+        if !lacking.is_empty() {
+            let what =
+                format!("service account {namespace}/{account} may not: {}", lacking.join("; "));
+            self.problem(
+                Link::Rbac,
+                self.own,
+                what,
+                "restore the chart's roles and bindings with `helm upgrade`",
+            );
+        }
+        Ok(())
+    }
+
+    async fn allows(
+        &self,
+        namespace: &str,
+        account: &str,
+        need: &Need<'_>,
+        verb: &str,
+    ) -> Result<bool, ApiError> {
+        let question = json!({"spec": {
+            "user": format!("system:serviceaccount:{namespace}:{account}"),
+            "groups": ["system:authenticated", "system:serviceaccounts", format!("system:serviceaccounts:{namespace}")],
+            "resourceAttributes": {
+                "verb": verb, "group": need.resource.group(), "resource": need.resource.plural,
+                "namespace": need.namespace, "name": need.name,
+            },
+        }});
+        let answer = self.api.write(Verb::Create, &REVIEWS.path(None), &question).await?;
+        let review: SubjectAccessReview = serde_json::from_slice(answer.body())?;
+        Ok(review.status.is_some_and(|status| status.allowed))
+    }
+}
