@@ -1,7 +1,7 @@
 # Most tests wait on a cluster, so more of them run at once than there are cores.
 TEST_THREADS ?= 4
 
-.PHONY: help demo playground test lint
+.PHONY: help demo playground test test-node lint image generate
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' $(MAKEFILE_LIST) | awk -F'|' '{printf "  make %-12s %s\n", $$1, $$2}'
@@ -19,6 +19,15 @@ ifdef KUBE_TETHER_CORPUS
 else
 	@echo "SKIPPED: the corpus tests, because KUBE_TETHER_CORPUS is not set"
 endif
+
+test-node: ## Run the node tier: real pods and nftables in sealed namespaces; needs root
+	tests/node.sh
+
+image: ## Build target/kube-tether-image.tar, tagged localhost/kube-tether:dev
+	manifests/image.sh
+
+generate: ## Rewrite the generated manifests and pages
+	KUBE_TETHER_GENERATE=1 cargo test --locked --test suite -- generated
 
 lint: ## Check formatting, and run clippy with warnings denied
 	cargo fmt --check

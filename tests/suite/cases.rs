@@ -86,3 +86,16 @@ pub fn corpus_sets() -> Vec<CorpusSet> {
     });
     rows.collect()
 }
+
+/// Fails if a generated file is stale. `make generate` rewrites it instead.
+#[track_caller]
+pub fn assert_generated(path: &str, expected: &str) {
+    let file = crate::support::project(path);
+    if std::env::var_os("KUBE_TETHER_GENERATE").is_some() {
+        std::fs::write(&file, expected).unwrap();
+    }
+    assert!(
+        std::fs::read_to_string(file).unwrap() == expected,
+        "{path} is stale: run `make generate`"
+    );
+}

@@ -25,8 +25,22 @@ mod offline {
 
 mod api {
     mod cache;
+    mod chart;
+    mod doctor;
     mod load_balancers;
     mod match_conditions;
     mod policies;
     mod rotation;
+}
+
+#[cfg(target_os = "linux")]
+mod node {
+    mod alerts;
+    mod clock;
+    mod doctor;
+    mod kernel;
+    mod lifecycle;
+    mod machine;
+    mod node_loss;
+    mod programs;
 }

@@ -178,6 +178,10 @@ impl Cluster {
         run(self.command(programs::find("helm")).args(arguments.split_whitespace()), "")
     }
 
+    pub fn tether(&self, arguments: &str) -> Ran {
+        run(self.command(env!("CARGO_BIN_EXE_kube-tether")).args(arguments.split_whitespace()), "")
+    }
+
     /// Runs a command as one of our messages prints it.
     pub fn shell(&self, script: &str) -> Ran {
         let tools = programs::find("kubectl").parent().unwrap().display().to_string();

@@ -1,0 +1,29 @@
+#!/bin/sh
+# The node tier: real pods, Services and nftables. Everything runs in fresh network, mount and
+# process namespaces with no link to the outside, and ends with them. Arguments filter the tests.
+set -eu
+cd "$(dirname "$0")/.."
+[ "$(id -u)" = 0 ] || { echo "the node tier needs root" >&2; exit 1; }
+
+packages="buildah busybox-static conntrack containerd containernetworking-plugins iproute2 iptables
+  libfaketime nftables prometheus runc"
+# shellcheck disable=SC2086
+if ! dpkg -s $packages >/dev/null 2>&1; then
+  command -v apt-get >/dev/null || { echo "install the equivalents of: $packages" >&2; exit 1; }
+  apt-get update -qq
+  # Only the programs are wanted, so the packages' services are not started.
+  RUNLEVEL=1 SYSTEMD_OFFLINE=1 DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends $packages >/dev/null
+fi
+
+manifests/image.sh
+# This one downloads the Kubernetes programs, while there is still a network.
+cargo test --locked --test suite -- --ignored --exact node::programs::the_programs_run
+
+# A private temporary folder also holds containerd's mounts, so they go with the namespace.
+exec unshare --net --mount --pid --fork --kill-child --mount-proc sh -ec '
+  mount -t tmpfs tmpfs /run
+  mkdir /run/tmp
+  ip link set lo up
+  KUBE_TETHER_SEALED=1 TMPDIR=/run/tmp cargo test --frozen --test suite -- --ignored --test-threads=1 --nocapture "$@"
+' sh "${@:-node::}"
