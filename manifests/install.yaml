@@ -145,6 +145,7 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   replicas: 2
+  minReadySeconds: 3
   selector:
     matchLabels:
       app.kubernetes.io/name: kube-tether

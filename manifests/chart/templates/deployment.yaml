@@ -3,6 +3,8 @@ kind: Deployment
 metadata: {{- include "tether.metadata" . | nindent 2 }}
 spec:
   replicas: {{ .Values.replicas }}
+  {{- /* kube-proxy routes to a pod a moment after it is ready. Without this, `--wait` returns too soon. */}}
+  minReadySeconds: 3
   selector:
     matchLabels: {{- include "tether.selector" . | nindent 6 }}
   strategy:
