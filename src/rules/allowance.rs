@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::flow::{Group, Position};
+use super::flow::{Basis, Group, Position};
 use super::policy_change::{PolicyChange, pods};
 use super::reply::{Evidence, Grade, Loss};
 use super::{Finding, Place, Repair};
@@ -66,6 +66,9 @@ pub fn describe(change: &PolicyChange, loss: &Loss) -> String {
 pub fn reservation(loss: &Loss) -> &'static str {
     match loss.damage.grade() {
         Some(Grade::Suspected) if loss.damage.is_udp_only() => " (UDP may answer to a fixed port)",
+        Some(Grade::Suspected) if loss.flow.basis == Basis::Doubt => {
+            " (the namespace is not known)"
+        }
         Some(Grade::Suspected) => " (unless more labels or an ipBlock match)",
         Some(Grade::Missing) if loss.caused < Some(Grade::Missing) => " (as before this write)",
         _ => "",

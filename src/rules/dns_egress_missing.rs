@@ -14,7 +14,8 @@ Once a policy selects a pod for egress, name lookups need a rule too. Without on
 resolve the very peers that it may reach.
 
 A rule that lists port 53 or 5353, or a port named for DNS, counts whatever its peer. A wider range
-counts only if its peer could be the resolver. A policy with no egress rules at all is taken as meant.
+counts only if its peer could be the resolver. A policy with no egress rules at all is taken as meant,
+and so is one that only opens the API server's port 6443.
 
 ```yaml
 egress:
@@ -57,7 +58,7 @@ fn lacks_dns(view: View, namespace: &str, policy: &Policy) -> Result<bool, OverB
     let gives_dns = |policy: &Policy| {
         policy.rules(Direction::Egress).iter().any(|rule| reaches_dns(rule, namespace))
     };
-    if policy.rules(Direction::Egress).is_empty() || gives_dns(policy) {
+    if policy.rules(Direction::Egress).iter().all(is_for_api_server) || gives_dns(policy) {
         return Ok(false);
     }
     let mut givers = view.overlapping(namespace, &policy.subject)?;
@@ -72,6 +73,12 @@ fn lacks_dns(view: View, namespace: &str, policy: &Policy) -> Result<bool, OverB
         })
     };
     Ok(!members.iter().all(is_served))
+}
+
+/// Pods find the API server by an address in their environment.
+fn is_for_api_server(rule: &Rule) -> bool {
+    let ports: Vec<_> = rule.ports.iter().map(|(_, range)| range.bounds()).collect();
+    rule.named_ports.is_empty() && matches!(ports[..], [[6443, 6443]] | [[443, 443], [6443, 6443]])
 }
 
 fn reaches_dns(rule: &Rule, namespace: &str) -> bool {

@@ -70,8 +70,8 @@ pub fn peer_groups<'a>(
     for peer in named_peers(policy) {
         view.spend(peer.pods.weight() + policy.subject.weight())?;
         let basis = match peer.is_in(view, namespace) {
-            Match::No => continue,
-            Match::Maybe => Basis::Doubt,
+            Match::Maybe if peer.hints_at(namespace) => Basis::Doubt,
+            Match::No | Match::Maybe => continue,
             Match::Yes => Basis::Selectors,
         };
         let (pods, basis) = match narrower(&policy.subject, peer.pods) {
@@ -167,6 +167,13 @@ impl<'a> NamedPeer<'a> {
             None => return None,
         };
         (homes.len() <= MOST_NAMESPACES).then_some(homes)
+    }
+
+    /// Without the namespace's labels, `name: kafka` probably means kafka, and `team: web` another.
+    fn hints_at(&self, namespace: &str) -> bool {
+        let terms = self.namespaces.iter().flat_map(|wanted| wanted.requirements());
+        let mut values = terms.flat_map(Requirement::named_values).peekable();
+        values.peek().is_none() || values.any(|value| **value == *namespace)
     }
 
     /// For the policy's own namespace, or any if the peer has a namespace selector.

@@ -23,7 +23,7 @@ pub fn check(change: &PolicyChange, loss: &Loss) -> Option<Finding> {
         return None;
     }
     let summary = format!(
-        "{}, but {} allows no replies{}",
+        "{}, but replies are dropped at {}{}",
         allowance::describe(change, loss),
         loss.damage.directions(),
         allowance::reservation(loss),

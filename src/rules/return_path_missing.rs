@@ -46,10 +46,10 @@ pub fn check(change: &PolicyChange, loss: &Loss) -> Option<Finding> {
         return None;
     }
     let summary = format!(
-        "{}, but their {} allows no replies to {}{}",
+        "{}, but replies to {} are dropped at their {}{}",
         allowance::describe(change, loss),
-        loss.damage.directions(),
         change.ephemeral,
+        loss.damage.directions(),
         allowance::reservation(loss),
     );
     let consequence = "When the network plugin loses connection state, those connections hang.";
