@@ -1,6 +1,11 @@
 //! Arguments and printing.
 
+mod audit;
+mod check;
 mod doctor;
+mod explain;
+mod flows;
+mod input;
 pub mod serve;
 
 use std::io::{self, Write};
@@ -8,7 +13,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use crate::apiserver::{ApiError, ApiServer};
 use crate::config::Config;
@@ -26,8 +31,18 @@ struct Cli {
 enum Command {
     /// Run the admission webhook
     Serve(Box<serve::Serve>),
+    /// Judge manifests as one set, offline
+    Check(check::Check),
+    /// Show who can reach whom, and whether the reply gets back
+    Flows(flows::Flows),
+    /// Judge what a live cluster stores
+    Audit(audit::Audit),
     /// Find out why a webhook does not answer
     Doctor(doctor::Doctor),
+    /// Say what a rule finds, why it matters and how to fix it
+    Explain(explain::Explain),
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Debug, clap::Args)]
@@ -69,11 +84,23 @@ fn execute(command: Command) -> anyhow::Result<Outcome> {
     let outcome = runtime.block_on(async {
         match command {
             Command::Serve(flags) => crate::app::serve(&flags).await.map(|()| Outcome::Clean),
+            Command::Check(command) => command.run().await,
+            Command::Flows(command) => command.run().await,
+            Command::Audit(command) => command.run().await,
             Command::Doctor(command) => command.run().await,
+            Command::Explain(command) => command.run(),
+            Command::Completions { shell } => completions(shell),
         }
     });
     runtime.shutdown_background();
     outcome
+}
+
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<Outcome> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "kube-tether", &mut script);
+    print(str::from_utf8(&script)?)?;
+    Ok(Outcome::Clean)
 }
 
 fn complain(problem: &str) {
@@ -107,12 +134,7 @@ impl ClusterArgs {
 impl ConfigArg {
     pub fn load(&self) -> anyhow::Result<Config> {
         let Some(path) = &self.file else { return Ok("".parse()?) };
-        let read = || anyhow::Ok(decode(&std::fs::read(path)?).parse()?);
+        let read = || anyhow::Ok(input::read_text(std::fs::File::open(path)?)?.parse()?);
         read().with_context(|| path.display().to_string())
     }
-}
-
-/// UTF-8, or UTF-16 with a byte order mark, as kubectl reads files.
-fn decode(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
-    encoding_rs::UTF_8.decode(bytes).0
 }

@@ -53,6 +53,11 @@ impl Cluster {
         self.policies.insert(namespace.into(), set);
     }
 
+    /// The same namespaces and workloads, under the other cluster's policies.
+    pub fn with_policies_of(&self, other: &Self) -> Self {
+        Self { policies: other.policies.clone(), ..self.clone() }
+    }
+
     pub fn namespace<'a>(&'a self, name: &'a str) -> Namespace<'a> {
         Namespace { name, labels: self.namespaces.labels(name) }
     }

@@ -1,5 +1,6 @@
 //! (write, cluster, configuration) to verdict. The webhook, `check`, `audit` and the scan all come here.
 
+pub mod flows;
 #[cfg(test)]
 mod oracle;
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! Kubernetes networking as plain values. Nothing here does I/O or knows a wire format.
 
 pub mod ip_block;
+pub mod plugin;
 pub mod pod;
 pub mod policy;
 pub mod ports;

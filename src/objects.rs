@@ -8,6 +8,7 @@ pub mod meta;
 pub mod policy;
 pub mod service;
 pub mod webhooks;
+pub mod workload;
 
 /// A value that the API server would refuse.
 #[derive(Debug, thiserror::Error)]

@@ -5,3 +5,4 @@ pub mod exposure;
 pub mod follow;
 pub mod live;
 pub mod scan;
+pub mod survey;

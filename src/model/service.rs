@@ -31,6 +31,20 @@ impl Service<'_> {
         (!value.trim().is_empty()).then_some(value)
     }
 
+    pub fn into_owned(self) -> Service<'static> {
+        let own = |text: Cow<str>| Cow::Owned(text.into_owned());
+        Service {
+            kind: self.kind,
+            terminating: self.terminating,
+            annotations: self
+                .annotations
+                .map(|all| all.into_iter().map(|(k, v)| (own(k), own(v))).collect()),
+            finalizers: self.finalizers.map(|all| all.into_iter().map(own).collect()),
+            load_balancer_ip: self.load_balancer_ip.map(own),
+            has_class: self.has_class,
+        }
+    }
+
     pub fn has_finalizer(&self, name: &str) -> bool {
         self.finalizers.iter().flatten().any(|own| own == name)
     }

@@ -38,3 +38,19 @@ impl<'a> From<ServiceObject<'a>> for Service<'a> {
         }
     }
 }
+
+/// What `kubectl apply` would store: it removes only the annotations that it applied before.
+pub fn applied<'a>(manifest: &Service<'a>, stored: &Service<'a>) -> Service<'a> {
+    let last = stored.annotation("kubectl.kubernetes.io/last-applied-configuration");
+    let last = last.and_then(|json| serde_json::from_str::<ServiceObject>(json).ok());
+    let is_kept =
+        |key: &str| last.as_ref().is_none_or(|last| last.metadata.annotation(key).is_none());
+    let kept = stored.annotations.iter().flatten().filter(|(key, _)| is_kept(key));
+    // A lookup finds the first entry, so the manifest's own values win.
+    let annotations = manifest.annotations.iter().flatten().chain(kept).cloned().collect();
+    Service {
+        annotations: Some(annotations),
+        finalizers: stored.finalizers.clone(),
+        ..manifest.clone()
+    }
+}

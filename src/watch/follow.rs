@@ -108,6 +108,7 @@ pub async fn list(api: &ApiServer, path: &str, mirror: &impl Mirror) -> Result<S
     };
     let version = api.list(path, each).await?;
     mirror.retain(&|namespace, name| listed.contains(&hasher.hash_one((namespace, name))));
+    tracing::info!(path, objects = listed.len(), "listed");
     Ok(version)
 }
 

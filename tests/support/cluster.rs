@@ -34,8 +34,17 @@ impl Cluster {
         Self::start_on(Ipv4Addr::LOCALHOST.into())
     }
 
+    /// With etcd waiting for the disk, as it does in production.
+    pub fn start_durable() -> Self {
+        Self::launch(Ipv4Addr::LOCALHOST.into(), "--unsafe-no-fsync=false")
+    }
+
     /// Any address but loopback must be in a sealed network namespace.
     pub fn start_on(ip: IpAddr) -> Self {
+        Self::launch(ip, "--unsafe-no-fsync")
+    }
+
+    fn launch(ip: IpAddr, durability: &str) -> Self {
         let (scratch, ca) = (Scratch::new(), TestCa::new());
         let serving = ca.sign(&["127.0.0.1", &ip.to_string(), "10.96.0.1", "localhost"]);
         let account_key = rcgen::KeyPair::generate().unwrap();
@@ -49,7 +58,7 @@ impl Cluster {
 
         let [etcd_url, peer_url] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
         let mut etcd = programs::command("etcd");
-        etcd.args(["--unsafe-no-fsync", "--data-dir", &scratch.path("etcd")])
+        etcd.args([durability, "--data-dir", &scratch.path("etcd")])
             .args(["--listen-client-urls", &etcd_url, "--advertise-client-urls", &etcd_url])
             .args(["--listen-peer-urls", &peer_url]);
         let mut cluster = Self {

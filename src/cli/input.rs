@@ -1,0 +1,103 @@
+//! Files, folders and standard input, and the progress line for a cluster.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
+
+use super::complain;
+use crate::apiserver::ApiServer;
+use crate::manifest::Inventory;
+use crate::report::human;
+use crate::watch::survey::Survey;
+
+const MOST_BYTES: u64 = 64 << 20;
+const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+
+#[derive(Default)]
+pub struct Files {
+    pub inventory: Inventory,
+    /// Paths that could not be opened.
+    pub failures: Vec<String>,
+}
+
+impl Files {
+    pub fn read(paths: &[PathBuf], namespace: &str) -> Self {
+        let mut files = Self::default();
+        for path in paths {
+            if path == Path::new("-") {
+                files.add("<stdin>".to_owned(), read_text(io::stdin().lock()), namespace);
+            } else {
+                files.walk(path, namespace);
+            }
+        }
+        files
+    }
+
+    /// Prints what could not be read, and returns whether there was any.
+    pub fn complain(&self) -> bool {
+        self.failures.iter().for_each(|failure| complain(failure));
+        for problem in &self.inventory.problems {
+            _ = io::Write::write_all(&mut anstream::stderr(), human::problem(problem).as_bytes());
+        }
+        !self.failures.is_empty() || !self.inventory.problems.is_empty()
+    }
+
+    fn walk(&mut self, root: &Path, namespace: &str) {
+        let walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
+        let mut found = false;
+        for entry in walk
+            .filter_entry(|e| e.depth() == 0 || !e.file_name().as_encoded_bytes().starts_with(b"."))
+        {
+            match entry {
+                Ok(entry) if entry.file_type().is_dir() => continue,
+                Ok(entry) => {
+                    let extension = entry.path().extension().unwrap_or_default();
+                    if entry.depth() > 0
+                        && !EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
+                    {
+                        continue;
+                    }
+                    let path = entry.path().strip_prefix(".").unwrap_or(entry.path());
+                    self.add(
+                        path.display().to_string(),
+                        File::open(path).and_then(read_text),
+                        namespace,
+                    );
+                }
+                Err(cause) => self.failures.push(match cause.path().zip(cause.io_error()) {
+                    Some((path, cause)) => format!("cannot read {}: {cause}", path.display()),
+                    None => cause.to_string(),
+                }),
+            }
+            found = true;
+        }
+        if !found {
+            self.failures.push(format!("{} holds no .yaml, .yml or .json file", root.display()));
+        }
+    }
+
+    fn add(&mut self, name: String, text: io::Result<String>, namespace: &str) {
+        match text {
+            Ok(text) => self.inventory.read(name, text, namespace),
+            Err(cause) => self.failures.push(format!("cannot read {name}: {cause}")),
+        }
+    }
+}
+
+/// UTF-8, or UTF-16 with a byte order mark, as kubectl reads files.
+pub fn read_text(reader: impl Read) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    if reader.take(MOST_BYTES + 1).read_to_end(&mut bytes)? as u64 > MOST_BYTES {
+        return Err(io::Error::other("it is larger than 64 MiB; split it"));
+    }
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}
+
+/// The line shows only on a terminal, and goes when the survey does.
+pub fn survey(api: &ApiServer) -> Survey<'_> {
+    let line =
+        indicatif::ProgressBar::new_spinner().with_finish(indicatif::ProgressFinish::AndClear);
+    Survey::new(api, move |what, count| line.set_message(format!("reading {what}: {count}")))
+}

@@ -1,0 +1,166 @@
+//! A YAML or JSON value that remembers its lines.
+
+use std::fmt;
+
+use serde::Deserialize;
+use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::Value;
+use serde_saphyr::Spanned;
+
+pub struct Node {
+    /// For a map's value, the line of its key.
+    pub line: usize,
+    content: Content,
+}
+
+enum Content {
+    Scalar(Value),
+    List(Vec<Node>),
+    Map(Vec<(String, Node)>),
+}
+
+pub enum Unreadable {
+    Syntax(serde_saphyr::Error),
+    /// At this line, aliases have made too much of the file.
+    Expansion(usize),
+}
+
+/// Values that aliases may add to a file, over all of its documents.
+const MOST_EXPANDED: usize = 1_000_000;
+
+/// Hands over every document, up to the first error.
+pub fn documents(text: &str, mut each: impl FnMut(&Node)) -> Result<(), Unreadable> {
+    let mut left = text.len() + MOST_EXPANDED;
+    let options = serde_saphyr::options! {
+        budget: serde_saphyr::budget! {
+            max_events: usize::MAX,
+            max_nodes: left,
+            max_documents: usize::MAX,
+            max_aliases: usize::MAX,
+            max_anchors: usize::MAX,
+            max_merge_keys: usize::MAX,
+            max_depth: 128,
+            enforce_alias_anchor_ratio: false,
+        },
+        legacy_octal_numbers: true,
+        non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::AsString,
+        emit_comments: false,
+        with_snippet: false,
+    };
+    for document in serde_saphyr::read_with_options(&mut text.as_bytes(), options) {
+        let node: Node = document.map_err(Unreadable::Syntax)?;
+        left = left.checked_sub(node.size()).ok_or(Unreadable::Expansion(node.line))?;
+        each(&node);
+    }
+    Ok(())
+}
+
+impl Node {
+    /// A key of a map, or the index of an item in a list.
+    pub fn child(&self, step: &str) -> Option<&Self> {
+        match &self.content {
+            Content::Map(entries) => {
+                entries.iter().find(|(key, _)| key == step).map(|(_, node)| node)
+            }
+            Content::List(items) => items.get(step.parse::<usize>().ok()?),
+            Content::Scalar(_) => None,
+        }
+    }
+
+    pub fn at<const N: usize>(&self, path: [&str; N]) -> Option<&Self> {
+        path.into_iter().try_fold(self, Self::child)
+    }
+
+    /// The line of the deepest part of the path that exists.
+    pub fn line_of(&self, path: &[String]) -> usize {
+        let deeper =
+            path.split_first().and_then(|(step, rest)| Some(self.child(step)?.line_of(rest)));
+        deeper.unwrap_or(self.line)
+    }
+
+    pub fn items(&self) -> &[Self] {
+        if let Content::List(items) = &self.content { items } else { &[] }
+    }
+
+    pub fn text(&self) -> Option<&str> {
+        if let Content::Scalar(value) = &self.content { value.as_str() } else { None }
+    }
+
+    fn size(&self) -> usize {
+        1 + match &self.content {
+            Content::Scalar(value) => value.as_str().map_or(0, |text| text.len() / 16),
+            Content::List(items) => items.iter().map(Self::size).sum(),
+            Content::Map(entries) => entries.iter().map(|(_, node)| node.size()).sum(),
+        }
+    }
+
+    pub fn to_json(&self) -> Value {
+        match &self.content {
+            Content::Scalar(value) => value.clone(),
+            Content::List(items) => items.iter().map(Self::to_json).collect(),
+            Content::Map(entries) => {
+                entries.iter().map(|(key, node)| (key.clone(), node.to_json())).collect()
+            }
+        }
+    }
+}
+
+fn line<T>(spanned: &Spanned<T>) -> usize {
+    spanned.referenced.line().try_into().unwrap_or(usize::MAX)
+}
+
+impl<'de> Deserialize<'de> for Node {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let spanned = Spanned::<Content>::deserialize(deserializer)?;
+        Ok(Self { line: line(&spanned), content: spanned.value })
+    }
+}
+
+impl<'de> Deserialize<'de> for Content {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(ContentVisitor)
+    }
+}
+
+struct ContentVisitor;
+
+macro_rules! scalars {
+    ($($visit:ident($type:ty)),*) => {$(
+        fn $visit<E>(self, value: $type) -> Result<Content, E> {
+            Ok(Content::Scalar(value.into()))
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for ContentVisitor {
+    type Value = Content;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("any value")
+    }
+
+    scalars!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
+
+    fn visit_unit<E>(self) -> Result<Content, E> {
+        Ok(Content::Scalar(Value::Null))
+    }
+
+    fn visit_none<E>(self) -> Result<Content, E> {
+        Ok(Content::Scalar(Value::Null))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Content, A::Error> {
+        std::iter::from_fn(|| list.next_element().transpose())
+            .collect::<Result<_, _>>()
+            .map(Content::List)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Content, A::Error> {
+        let mut entries = Vec::new();
+        while let Some((key, content)) = map.next_entry::<Spanned<String>, Content>()? {
+            let line = line(&key);
+            entries.push((key.value, Node { line, content }));
+        }
+        Ok(Content::Map(entries))
+    }
+}

@@ -1,0 +1,106 @@
+//! Pods, and the controllers that make them.
+
+use serde::Deserialize;
+
+use crate::model::ports::{NamedPort, PortRange, Protocol};
+use crate::model::selector::Labels;
+
+/// Reads a Pod, a controller with a pod template, or a CronJob.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct WorkloadObject {
+    pub metadata: Option<Meta>,
+    spec: Option<Box<Spec>>,
+    status: Option<Status>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Meta {
+    pub name: Option<String>,
+    pub namespace: Option<String>,
+    labels: Option<super::meta::Pairs<String>>,
+    owner_references: Option<Vec<Owner>>,
+}
+
+#[derive(Deserialize)]
+pub struct Owner {
+    pub kind: String,
+    pub name: String,
+    controller: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    template: Option<WorkloadObject>,
+    job_template: Option<WorkloadObject>,
+    containers: Option<Vec<Container>>,
+    init_containers: Option<Vec<Container>>,
+    replicas: Option<u32>,
+}
+
+#[derive(Deserialize)]
+struct Status {
+    phase: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Container {
+    ports: Option<Vec<ContainerPort>>,
+}
+
+#[derive(Deserialize)]
+struct ContainerPort {
+    name: Option<Box<str>>,
+    #[serde(rename = "containerPort", default)]
+    number: u16,
+    protocol: Option<Protocol>,
+}
+
+impl Meta {
+    pub fn labels(&self) -> Labels {
+        self.labels.iter().flat_map(|pairs| pairs.0.iter().cloned()).collect()
+    }
+
+    /// A static pod's owner is its node, which is no workload.
+    pub fn controller(&self) -> Option<&Owner> {
+        let mut owners = self.owner_references.iter().flatten();
+        owners.find(|owner| owner.controller == Some(true) && owner.kind != "Node")
+    }
+}
+
+impl WorkloadObject {
+    pub fn pod_labels(&self) -> Labels {
+        self.pod().metadata.as_ref().map(Meta::labels).unwrap_or_default()
+    }
+
+    pub fn named_ports(&self) -> Vec<(NamedPort, PortRange)> {
+        let lists =
+            self.pod().spec.iter().flat_map(|spec| [&spec.containers, &spec.init_containers]);
+        let ports =
+            lists.flatten().flatten().flat_map(|container| container.ports.iter().flatten());
+        let named = ports.filter_map(|port| {
+            let name =
+                NamedPort { protocol: port.protocol.unwrap_or_default(), name: port.name.clone()? };
+            Some((name, PortRange::new(port.number, port.number)?))
+        });
+        named.collect()
+    }
+
+    /// A finished pod, or an old revision that its owner has scaled to nothing.
+    pub fn is_spent(&self) -> bool {
+        let phase = self.status.as_ref().and_then(|status| status.phase.as_deref());
+        let is_owned = self.metadata.as_ref().and_then(Meta::controller).is_some();
+        matches!(phase, Some("Succeeded" | "Failed"))
+            || (is_owned && self.spec.as_ref().is_some_and(|spec| spec.replicas == Some(0)))
+    }
+
+    fn pod(&self) -> &Self {
+        let inner = self
+            .spec
+            .as_ref()
+            .and_then(|spec| spec.job_template.as_ref().or(spec.template.as_ref()));
+        inner.map_or(self, Self::pod)
+    }
+}
