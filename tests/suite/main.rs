@@ -18,15 +18,20 @@ mod cases;
 
 mod offline {
     mod certificates;
+    mod check;
     mod connections;
+    mod flows;
+    mod manual;
     mod reviews;
     mod start_up;
 }
 
 mod api {
+    mod audit;
     mod cache;
     mod chart;
     mod doctor;
+    mod events;
     mod load_balancers;
     mod match_conditions;
     mod policies;

@@ -1,0 +1,152 @@
+//! `kube-tether flows`.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::cases::corpus;
+use crate::support::process::{Ran, run};
+use crate::support::webhook::binary;
+use crate::support::{assert_contains, fixture};
+
+fn flows(arguments: &str, input: &str) -> Ran {
+    run(binary().arg("flows").args(arguments.split_whitespace()), input)
+}
+
+fn rows(table: &str) -> Vec<String> {
+    table
+        .lines()
+        .skip(1)
+        .map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ").replace("default/", ""))
+        .collect()
+}
+
+#[test]
+fn every_pair_has_its_ports_and_its_reply() {
+    let shop = fixture("shop.yaml");
+    let expected = [
+        "api[Deployment] web[Deployment] TCP 32768-60999 blocked",
+        "api[Deployment] zk[StatefulSet] TCP 2181 blocked",
+        "web[Deployment] api[Deployment] TCP 8080 allowed",
+        "zk[StatefulSet] zk[StatefulSet] TCP 2888,3888 blocked",
+    ];
+    assert_eq!(rows(&flows("-", &shop).silent().stdout), expected);
+    let partial = flows("- -n shop -o json", &shop.replace("32768", "40000")).silent().json();
+    let ports = json!({"TCP": [[8080, 8080]], "UDP": [], "SCTP": []});
+    let flow = json!({"from": "shop/web[Deployment]", "to": "shop/api[Deployment]", "ports": ports, "reply": "partial"});
+    assert_eq!(partial["flows"][2], flow);
+}
+
+#[test]
+fn narrowing_names_the_policies_responsible() {
+    let shop = fixture("shop.yaml");
+    let expected = [
+        "api[Deployment] zk[StatefulSet] TCP 2181 blocked allowed by zk; reply blocked by api",
+        "web[Deployment] zk[StatefulSet] none - blocked by zk",
+        "zk[StatefulSet] zk[StatefulSet] TCP 2888,3888 blocked allowed by zk; reply blocked by zk",
+    ];
+    assert_eq!(rows(&flows("- --from default/* --to zk", &shop).silent().stdout), expected);
+    let one = flows("- --from default/web[Deployment] -o json", &shop).json();
+    assert_eq!(one["flows"][0]["policies"]["allowedBy"], json!(["default/api"]));
+    assert_contains(
+        &flows("- --to default/zoo", &shop).exits(2).stderr,
+        &["did you mean `default/zk`?"],
+    );
+}
+
+#[test]
+fn pods_are_grouped_under_their_topmost_owner() {
+    let object = |version: &str, kind: &str, name: &str, owner: Option<(&str, &str)>| {
+        let owners = Vec::from_iter(
+            owner.map(|(kind, name)| json!({"kind": kind, "name": name, "controller": true})),
+        );
+        json!({"apiVersion": version, "kind": kind, "metadata": {"name": name, "ownerReferences": owners, "labels": {"n": name}}})
+    };
+    let mut finished = object("v1", "Pod", "done", None);
+    finished["status"] = json!({"phase": "Succeeded"});
+    let objects = json!([
+        object("v1", "Pod", "a", Some(("ReplicaSet", "web-1"))),
+        object("v1", "Pod", "b", Some(("ReplicaSet", "web-1"))),
+        object("apps/v1", "ReplicaSet", "web-1", Some(("Deployment", "web"))),
+        finished,
+    ]);
+    assert_eq!(
+        rows(&flows("-", &objects.to_string()).stdout),
+        ["web[Deployment] web[Deployment] all ports allowed"]
+    );
+}
+
+#[test]
+fn graphs_mark_broken_replies_and_keep_names_as_text() {
+    let shop = fixture("shop.yaml").replace("{name: zk}", r#"{name: "z\"]; <b>\\\n"}"#);
+    let mermaid = flows("- -o mermaid", &shop).silent().stdout;
+    assert_contains(
+        &mermaid,
+        &[
+            "z#34;#93;#59; #60;b#62;",
+            "n2 -.->|\"TCP 2888,3888, reply blocked\"| n2\n  linkStyle 3 stroke:red",
+            "n1 -->|\"TCP 8080\"| n0",
+        ],
+    );
+    let dot = flows("- -o dot", &shop).silent().stdout;
+    assert_contains(
+        &dot,
+        &[
+            r#"z\"]; <b>\\\\n[StatefulSet]"];"#,
+            "n2 -> n2 [label=\"TCP 2888,3888, reply blocked\", style=dashed",
+        ],
+    );
+}
+
+/// In the words of netpol-analyzer's tables.
+fn as_expected_row(flow: &Value) -> String {
+    let ranges = ["SCTP", "TCP", "UDP"].into_iter().flat_map(|protocol| {
+        flow["ports"][protocol].as_array().unwrap().iter().map(move |range| {
+            if range[0] == range[1] {
+                format!("{protocol} {}", range[0])
+            } else {
+                format!("{protocol} {}-{}", range[0], range[1])
+            }
+        })
+    });
+    let ports = ranges
+        .collect::<Vec<_>>()
+        .join(",")
+        .replace("SCTP 1-65535,TCP 1-65535,UDP 1-65535", "All Connections");
+    format!("{} => {} : {ports}", flow["from"].as_str().unwrap(), flow["to"].as_str().unwrap())
+}
+
+#[test]
+#[ignore = "needs KUBE_TETHER_CORPUS"]
+fn corpus_rows_between_workloads_all_match() {
+    let mut compared = 0;
+    for case in corpus("connectivity")
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.is_dir())
+    {
+        let table = std::fs::read_to_string(case.join("expected.txt")).unwrap();
+        let expected: BTreeSet<_> = table
+            .lines()
+            .filter(|row| row.contains(" => ") && !row.contains("[External]"))
+            .map(str::to_owned)
+            .collect();
+        let ours = flows(&format!("{} -o json", case.join("input").display()), "").ok().json();
+        let ours: BTreeSet<_> = ours["flows"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|flow| flow["from"] != flow["to"])
+            .map(as_expected_row)
+            .collect();
+        assert_eq!(
+            ours.symmetric_difference(&expected).take(5).collect::<Vec<_>>(),
+            [""; 0],
+            "{}",
+            case.display()
+        );
+        compared += expected.len();
+    }
+    assert!(compared > 2000);
+}
