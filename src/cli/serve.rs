@@ -56,7 +56,7 @@ pub struct Serve {
     /// Answer only callers with a client certificate from this CA
     #[arg(long, value_name = "FILE")]
     pub client_ca_file: Option<PathBuf>,
-    /// Connections kept open for each peer address; the rest are closed after one reply
+    /// Connections in use that are kept open for each peer address; the rest are closed after one reply
     #[arg(long, value_name = "COUNT", default_value_t = 2)]
     pub keep_alive_per_peer: usize,
     /// After SIGTERM, keep answering at least this long, while endpoints change

@@ -95,6 +95,8 @@ impl Connection {
         http.max_buf_size(MOST_BUFFERED).header_read_timeout(None).auto_date_header(false);
         // One buffer makes one TLS record.
         http.writev(false);
+        // A client that stops sending half way is still told what was wrong.
+        http.half_close(true);
         _ = http.serve_connection(TokioIo::new(stream), service).await;
     }
 
@@ -102,12 +104,13 @@ impl Connection {
         &self,
         request: Request<Incoming>,
     ) -> Result<axum::response::Response, Infallible> {
-        self.state.lock().deadline = Instant::now() + IDLE;
+        let asked = Instant::now();
+        self.state.lock().begin_request(asked);
         let mut response = self.endpoint.router.clone().call(request).await?;
         let mut state = self.state.lock();
         state.answered = true;
         state.refused = !response.status().is_success();
-        if state.refused || !self.endpoint.keep_alive.keeps(self.peer, &mut state.slot) {
+        if state.refused || !self.endpoint.keep_alive.keeps(self.peer, &mut state.slot, asked) {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
         Ok(response)
@@ -122,6 +125,15 @@ impl Connection {
             {
                 return;
             }
+        }
+    }
+}
+
+impl State {
+    fn begin_request(&mut self, now: Instant) {
+        self.deadline = now + IDLE;
+        if let Some(slot) = &self.slot {
+            slot.used(now);
         }
     }
 }

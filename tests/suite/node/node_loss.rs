@@ -1,6 +1,7 @@
 //! Two replicas behind a ClusterIP, one of which goes black under load.
 
 use std::net::SocketAddr;
+use std::sync::{Arc, Barrier};
 use std::thread;
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use crate::support::{fixture, http, yaml};
 
 const UNLIMITED: &str = "--keep-alive-per-peer=1000";
 /// The load runs in steps of 250 ms. The dead endpoint lingers for the first 10 s of 14.
+const BURST: usize = 30;
 const STEPS: u32 = 56;
 const LINGERS: u32 = 40;
 
@@ -37,17 +39,18 @@ fn lose_a_replica(cluster: &Cluster, api_servers: &[SocketAddr], flags: &[&str])
                 });
             }
         });
-        thread::sleep(Duration::from_secs(SETTLE));
+        thread::sleep(Duration::from_secs(3));
     }
 
     let victim = replicas(cluster).into_iter().max_by_key(kept_connections).unwrap();
     let [name, ip] = [&victim["metadata"]["name"], &victim["status"]["podIP"]]
         .map(|text| text.as_str().unwrap());
-    // The probes' port stays open, so that the endpoint lingers as a dead node's does.
+    // The probes' port stays open, so that the endpoint lingers as a dead node's does. Only its
+    // answers are dropped: a SYN dropped on its way out leaves no conntrack entry, and its
+    // retransmission would get a second chance at the live replica.
     sealed(&format!(
-        "nft 'add table ip loss; add chain ip loss out {{ type filter hook output priority 0; }};
-              add chain ip loss in {{ type filter hook input priority 0; }};
-              add rule ip loss out ip daddr {ip} tcp dport 8443 drop; add rule ip loss in ip saddr {ip} tcp sport 8443 drop'"
+        "nft 'add table ip loss; add chain ip loss in {{ type filter hook input priority 0; }};
+              add rule ip loss in ip saddr {ip} tcp sport 8443 drop'"
     ));
     let statuses: Vec<u16> = thread::scope(|scope| {
         let mut writes = Vec::new();
@@ -59,11 +62,20 @@ fn lose_a_replica(cluster: &Cluster, api_servers: &[SocketAddr], flags: &[&str])
                     .merge(&format!("/api/v1/namespaces/kube-tether/pods/{name}"), &unlabel)
                     .ok();
             }
-            for server in api_servers {
-                let burst = if step % 24 == 4 { 20 } else { 1 };
-                writes.extend((0..burst).map(|_| {
-                    scope.spawn(|| post(*server, "?dryRun=All", &harmless_policy()).status)
-                }));
+            for (index, server) in (0..).zip(api_servers) {
+                let size =
+                    if step % 24 == 4 + index * 6 { BURST } else { usize::from(step % 2 == 0) };
+                // Connected first and released together, or the burst would be spread by handshakes.
+                let start = Arc::new(Barrier::new(size));
+                for mut client in (0..size).map(|_| cluster.connect(*server).unwrap()) {
+                    let start = Arc::clone(&start);
+                    writes.push(scope.spawn(move || {
+                        start.wait();
+                        client
+                            .post(&(policies("default") + "?dryRun=All"), &harmless_policy())
+                            .status
+                    }));
+                }
             }
             thread::sleep(Duration::from_millis(250));
         }
@@ -73,8 +85,6 @@ fn lose_a_replica(cluster: &Cluster, api_servers: &[SocketAddr], flags: &[&str])
     cluster.kubectl(&format!("delete pod {name} -n kube-tether")).ok();
     (statuses.iter().filter(|status| **status != 201).count(), statuses.len())
 }
-
-const SETTLE: u64 = 2;
 
 fn kept_connections(pod: &Value) -> u32 {
     let admin = format!("{}:8080", pod["status"]["podIP"].as_str().unwrap());
@@ -92,13 +102,12 @@ fn a_lost_replica_costs_a_third_of_what_unlimited_keep_alive_does() {
     let extra = [(); 2].map(|()| SocketAddr::new(cluster.address.ip(), free_port()));
     let _running = extra.map(|address| cluster.start_api_server(address));
     for servers in [&[cluster.address][..], &[cluster.address, extra[0], extra[1]]] {
-        for flags in std::env::var("V").unwrap().split(' ') {
-            println!(
-                "RESULT {} {flags} {:?}",
-                servers.len(),
-                lose_a_replica(&cluster, servers, &[&format!("--keep-alive-per-peer={flags}")])
-            );
-        }
+        let [(unlimited, writes), (default, _)] =
+            [&[UNLIMITED][..], &[]].map(|flags| lose_a_replica(&cluster, servers, flags));
+        println!(
+            "{} API servers, {writes} writes: {unlimited} fail with unlimited keep-alive, {default} by default",
+            servers.len()
+        );
+        assert!(unlimited > 0 && default * 3 <= unlimited);
     }
-    let _ = UNLIMITED;
 }

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::cases::{edited_review, review};
 use crate::support::cloud::{FINALIZER, ID, OPERATOR, ZONE};
+use crate::support::http::request;
 use crate::support::install::decoded;
 use crate::support::process::Scratch;
 use crate::support::webhook::Webhook;
@@ -80,6 +81,11 @@ fn a_bad_body_is_refused_with_its_cause_and_the_server_goes_on() {
         assert_eq!(reply.status, 400);
         assert_contains(&reply.body, &[cause]);
     }
+    let mut abandoned = webhook.connect();
+    abandoned.write(&request("POST", "/validate", "", whole.as_bytes())[..900]).unwrap();
+    abandoned.0.get_mut().conn.send_close_notify();
+    let reply = abandoned.exchange(b"").unwrap();
+    assert!(reply.status == 400 && reply.body.contains("cut off"), "{reply:?}");
     assert!(denial(&webhook.review("/validate", &whole)).starts_with("return-path-missing"));
 }
 
