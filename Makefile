@@ -1,7 +1,7 @@
 # Most tests wait on a cluster, so more of them run at once than there are cores.
 TEST_THREADS ?= 4
 
-.PHONY: help demo playground test test-node lint image generate
+.PHONY: help demo playground test test-node lint bench image generate
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' $(MAKEFILE_LIST) | awk -F'|' '{printf "  make %-12s %s\n", $$1, $$2}'
@@ -22,6 +22,10 @@ endif
 
 test-node: ## Run the node tier: real pods and nftables in sealed namespaces; needs root
 	tests/node.sh
+
+bench: ## Measure beside OPA, a CEL policy and a constant reply; Linux, two cores. PARTS="reviews writes scale files"
+	RUSTFLAGS="-C target-feature=+crt-static" cargo bench --locked --bench bench \
+		--target "$$(rustc -vV | sed -n 's/^host: //p')" -- $(PARTS)
 
 image: ## Build target/kube-tether-image.tar, tagged localhost/kube-tether:dev
 	manifests/image.sh

@@ -1,0 +1,74 @@
+//! The servers under test, all with the same certificate.
+
+use std::ffi::OsStr;
+use std::net::{SocketAddr, TcpStream};
+use std::process::Command;
+
+use crate::load::SERVER_CORE;
+use crate::support::pki::TestCa;
+use crate::support::process::{Process, Scratch, free_port};
+use crate::support::webhook::SERVICE_NAME;
+use crate::support::{eventually, programs, project};
+
+pub struct Peers {
+    pub ca: String,
+    scratch: Scratch,
+    pinned: bool,
+}
+
+pub struct Server {
+    pub process: Process,
+    pub address: SocketAddr,
+    pub path: &'static str,
+}
+
+pub fn on_server_core(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new("taskset");
+    command.args(["-c", SERVER_CORE]).arg(program);
+    command
+}
+
+impl Peers {
+    pub fn new(pinned: bool) -> Self {
+        let (ca, scratch) = (TestCa::new(), Scratch::new());
+        let pair = ca.sign(&[SERVICE_NAME]);
+        scratch.write("tls.crt", pair.certificate);
+        scratch.write("tls.key", pair.key);
+        std::fs::copy(project("tests/bench/admission.rego"), scratch.path("admission.rego"))
+            .unwrap();
+        Self { ca: ca.pem(), scratch, pinned }
+    }
+
+    pub fn tether(&self, connections: usize) -> Server {
+        let flags = format!(
+            "serve --standalone --listen=PORT --admin-listen=0 --tls-cert-file=tls.crt --tls-key-file=tls.key \
+             --keep-alive-per-peer={connections}"
+        );
+        self.start(env!("CARGO_BIN_EXE_kube-tether"), &flags, "/validate")
+    }
+
+    pub fn opa(&self) -> Server {
+        let flags = "run --server --skip-version-check --log-level=error --addr=https://127.0.0.1:PORT \
+                     --tls-cert-file=tls.crt --tls-private-key-file=tls.key admission.rego";
+        self.start(programs::find("opa"), flags, "/")
+    }
+
+    pub fn floor(&self) -> Server {
+        self.start(std::env::current_exe().unwrap(), "floor PORT tls.crt tls.key", "/validate")
+    }
+
+    fn start(&self, program: impl AsRef<OsStr>, flags: &str, path: &'static str) -> Server {
+        let address = SocketAddr::from(([127, 0, 0, 1], free_port()));
+        let mut command = if self.pinned { on_server_core(program) } else { Command::new(program) };
+        command
+            .current_dir(self.scratch.root())
+            .args(flags.replace("PORT", &address.port().to_string()).split(' '));
+        let mut process =
+            Process::start(&mut command, self.scratch.root().join(address.port().to_string()));
+        eventually("a server to listen", 30, || {
+            process.assert_running();
+            TcpStream::connect(address).is_ok()
+        });
+        Server { process, address, path }
+    }
+}

@@ -1,0 +1,135 @@
+//! Verdict time, memory and time to ready, as the cache grows.
+
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use crate::load::Load;
+use crate::peers::on_server_core;
+use crate::support::cluster::{Cluster, policies};
+use crate::support::install::{HOOKS, Install, SECRET, decoded};
+use crate::support::webhook::Webhook;
+use crate::support::{eventually, fixture, yaml};
+use crate::{at_most, quantile, table};
+
+const PER_NAMESPACE: usize = 20;
+
+/// The fixed ZooKeeper policy, for an ensemble of its own.
+pub fn numbered_policy(number: usize) -> String {
+    fixture("zookeeper-fixed.yaml").replace(": zookeeper", &format!(": zookeeper-{number}"))
+}
+
+pub fn run() {
+    let mut cluster = Cluster::start();
+    let install = Install::new(&cluster, "");
+    // Filling the cluster is not what is measured.
+    cluster.client().delete(HOOKS).ok();
+    within_one_namespace(&cluster, &install);
+
+    table(
+        &format!("Cache: policies spread over namespaces of {PER_NAMESPACE}"),
+        "Policies | Verdict µs | Ready after s | Peak MiB, with a scan and a relist",
+    );
+    let (mut stored, mut rows) = (0, Vec::new());
+    for size in [100, 1000, 10_000, 100_000] {
+        let fill = |index| store(&cluster, &format!("n{index}"), PER_NAMESPACE);
+        let namespaces = stored / PER_NAMESPACE..size / PER_NAMESPACE;
+        std::thread::scope(|scope| {
+            for lane in 0..4 {
+                let share = namespaces.clone().skip(lane).step_by(4);
+                scope.spawn(move || share.for_each(fill));
+            }
+        });
+        stored = size;
+        let began = Instant::now();
+        let webhook = start(&install);
+        let ready = began.elapsed().as_secs_f64();
+        assert_eq!(webhook.count("cached_policies"), size);
+        eventually("the first scan", 120, || {
+            webhook.probe("/metrics").body.contains("kube_tether_findings{")
+        });
+        let verdict = verdict_time(&cluster, &webhook, "n0", &yaml(&numbered_policy(0)));
+
+        // After a restart the API server no longer has the watch's version, so everything is listed again.
+        cluster.namespace(&format!("newer-{size}"));
+        cluster.restart_api_server();
+        eventually("a relist", 300, || {
+            webhook
+                .log()
+                .iter()
+                .filter(|line| line["message"] == "listed" && line["objects"] == size)
+                .count()
+                > 1
+        });
+        let peak = f64::from(webhook.process.memory("VmHWM"));
+        println!("| {size} | {verdict:.1} | {ready:.2} | {:.1} |", peak / 1024.0);
+        rows.push((verdict, peak));
+    }
+    println!();
+    at_most("verdict time with 100,000 over that with 100", rows[3].0 / rows[0].0, 1.5);
+    at_most("KiB for each cached policy", (rows[3].1 - rows[0].1) / 99_900.0, 2.0);
+}
+
+fn within_one_namespace(cluster: &Cluster, install: &Install) {
+    table(
+        "Cache: policies in the written namespace",
+        "Policies | One group's policy, µs | A default-deny, which touches all, µs",
+    );
+    let default_deny = json!({"metadata": {"name": "deny"}, "spec": {"podSelector": {}}});
+    let times = [10, 100, 1000].map(|size| {
+        let namespace = format!("one-{size}");
+        store(cluster, &namespace, size);
+        let webhook = start(install);
+        let times = [yaml(&numbered_policy(0)), default_deny.clone()]
+            .map(|policy| verdict_time(cluster, &webhook, &namespace, &policy));
+        println!("| {size} | {:.1} | {:.1} |", times[0], times[1]);
+        cluster.client().delete(&policies(&namespace)).ok();
+        times
+    });
+    println!();
+    at_most(
+        "slowest verdict with 1,000 in the namespace, ms",
+        times[2][0].max(times[2][1]) / 1000.0,
+        5.0,
+    );
+}
+
+fn store(cluster: &Cluster, namespace: &str, count: usize) {
+    let (mut client, path) = (cluster.client(), policies(cluster.namespace(namespace)));
+    for number in 0..count {
+        client.post(&path, &yaml(&numbered_policy(number))).ok();
+    }
+}
+
+fn start(install: &Install) -> Webhook {
+    let mut command = on_server_core(env!("CARGO_BIN_EXE_kube-tether"));
+    command.env("KUBECONFIG", &install.kubeconfig);
+    Webhook::spawn(command, 0, "--scan-interval=1s").ready()
+}
+
+/// Microseconds, by the server's own histogram: the median of several means.
+fn verdict_time(cluster: &Cluster, webhook: &Webhook, namespace: &str, policy: &Value) -> f64 {
+    let mut review: Value =
+        serde_json::from_str(&fixture("reviews/networkpolicy-create-zookeeper-fixed.json"))
+            .unwrap();
+    (review["request"]["namespace"], review["request"]["object"]) =
+        (json!(namespace), policy.clone());
+    let load = Load {
+        address: webhook.address,
+        ca: decoded(&cluster.client().get(SECRET).json()["data"]["ca.crt"]),
+        path: "/validate",
+        body: review.to_string(),
+        allowed: true,
+        connections: 1,
+        new_handshakes: false,
+    };
+    let read =
+        || ["sum", "count"].map(|part| webhook.metric(&format!("verdict_duration_seconds_{part}")));
+    let mean = |_| {
+        let before = read();
+        load.run(Duration::from_millis(300));
+        let after = read();
+        (after[0] - before[0]) / (after[1] - before[1]) * 1e6
+    };
+    quantile((0..7).map(mean), 50)
+}
