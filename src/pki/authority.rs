@@ -12,6 +12,9 @@ use rustls::sign::CertifiedKey;
 use super::inspect::{Certificate, Facts};
 use super::{BACKDATE, Lifetimes, ServiceName};
 
+/// rcgen's default, P-384, makes each handshake several times as costly for both sides.
+const ALGORITHM: &rcgen::SignatureAlgorithm = &rcgen::PKCS_ECDSA_P256_SHA256;
+
 #[derive(Clone, PartialEq, Eq)]
 pub struct Authority {
     pub certificate: Certificate,
@@ -44,7 +47,7 @@ pub enum IssueError {
 
 impl Authority {
     pub fn issue(now: Timestamp, lifetimes: Lifetimes) -> Result<Self, IssueError> {
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(ALGORITHM)?;
         let not_after = now.checked_add(lifetimes.ca).map_err(|_| IssueError::Dates)?;
         // Verifiers pick the root by subject, so no two may share one.
         let mut params = params(format!("kube-tether CA {}", now.as_nanosecond()), now, not_after)?;
@@ -84,7 +87,7 @@ impl Authority {
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         params.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(ALGORITHM)?;
         let certificate = params.signed_by(&key, &issuer)?.der().clone();
         Ok(Leaf { key: Arc::new(pair(certificate, &key)?), issued_at: now, not_after })
     }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::http::{self, Connection, Reply};
 use super::install::encoded;
-use super::pki::TestCa;
+use super::pki::{TestCa, new_key};
 use super::process::{Process, Ran, Scratch, free_port, run};
 use super::{eventually, programs};
 
@@ -47,7 +47,7 @@ impl Cluster {
     fn launch(ip: IpAddr, durability: &str) -> Self {
         let (scratch, ca) = (Scratch::new(), TestCa::new());
         let serving = ca.sign(&["127.0.0.1", &ip.to_string(), "10.96.0.1", "localhost"]);
-        let account_key = rcgen::KeyPair::generate().unwrap();
+        let account_key = new_key();
         let token = format!("{:032x}", fastrand::u128(..));
         scratch.write("ca.crt", ca.pem());
         scratch.write("api.crt", serving.certificate);

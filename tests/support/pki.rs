@@ -10,12 +10,16 @@ pub struct Pair {
     pub key: String,
 }
 
+pub fn new_key() -> KeyPair {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap()
+}
+
 impl TestCa {
     pub fn new() -> Self {
         let mut params = CertificateParams::default();
         params.distinguished_name.push(DnType::CommonName, "test CA");
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
+        Self(CertifiedIssuer::self_signed(params, new_key()).unwrap())
     }
 
     pub fn pem(&self) -> String {
@@ -30,7 +34,7 @@ impl TestCa {
         let names: Vec<_> = names.iter().map(ToString::to_string).collect();
         let mut params = CertificateParams::new(names).unwrap();
         params.not_after = time::OffsetDateTime::now_utc() + lifetime;
-        let key = KeyPair::generate().unwrap();
+        let key = new_key();
         Pair {
             certificate: params.signed_by(&key, &self.0).unwrap().pem(),
             key: key.serialize_pem(),
