@@ -1,6 +1,7 @@
 //! Logs, metrics, readiness and Kubernetes Events.
 
 pub mod events;
+mod json_lines;
 pub mod logs;
 pub mod metrics;
 pub mod readiness;

@@ -6,6 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
+use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::prelude::*;
+
+use super::json_lines::JsonLines;
 
 const MOST_BUFFERED: usize = 4 << 20;
 /// Lines gather for this long between writes, so that a busy server makes few system calls.
@@ -37,12 +41,18 @@ struct State {
 impl Logs {
     pub fn start(format: Format) -> io::Result<Self> {
         let queue = Arc::<Queue>::default();
-        let builder = tracing_subscriber::fmt().with_target(false).with_writer(Arc::clone(&queue));
-        match format {
-            Format::Json => builder.json().flatten_event(true).try_init(),
-            Format::Text => builder.try_init(),
-        }
-        .map_err(io::Error::other)?;
+        let writer = Arc::clone(&queue);
+        let lines = match format {
+            Format::Json => JsonLines(writer).boxed(),
+            Format::Text => {
+                tracing_subscriber::fmt::layer().with_target(false).with_writer(writer).boxed()
+            }
+        };
+        tracing_subscriber::registry()
+            .with(lines)
+            .with(LevelFilter::INFO)
+            .try_init()
+            .map_err(io::Error::other)?;
         let writer = Arc::clone(&queue);
         std::thread::Builder::new().name("logs".into()).spawn(move || writer.drain())?;
         Ok(Self(queue))

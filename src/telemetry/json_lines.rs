@@ -1,0 +1,58 @@
+//! One JSON object for each log event. The library's own JSON format took a ninth of a denial's
+//! time, because it passes every fragment through a text adapter.
+
+use std::fmt::Debug;
+use std::io::Write;
+
+use serde::Serialize;
+use tracing::field::{Field, Visit};
+use tracing::{Event, Subscriber};
+use tracing_subscriber::fmt::MakeWriter;
+use tracing_subscriber::layer::{Context, Layer};
+
+pub struct JsonLines<W>(pub W);
+
+struct Line(Vec<u8>);
+
+impl<S: Subscriber, W: for<'a> MakeWriter<'a> + 'static> Layer<S> for JsonLines<W> {
+    fn on_event(&self, event: &Event, _: Context<S>) {
+        let mut line = Line(Vec::with_capacity(768));
+        line.put("timestamp", &jiff::Timestamp::now());
+        line.put("level", event.metadata().level().as_str());
+        event.record(&mut line);
+        line.0.extend_from_slice(b"}\n");
+        _ = self.0.make_writer().write_all(&line.0);
+    }
+}
+
+impl Line {
+    /// Names come from source code, so they need no escaping.
+    fn put(&mut self, name: &str, value: &(impl Serialize + ?Sized)) {
+        self.0.extend_from_slice(if self.0.is_empty() { b"{\"" } else { b",\"" });
+        self.0.extend_from_slice(name.as_bytes());
+        self.0.extend_from_slice(b"\":");
+        _ = serde_json::to_writer(&mut self.0, value);
+    }
+}
+
+impl Visit for Line {
+    fn record_str(&mut self, field: &Field, value: &str) {
+        self.put(field.name(), value);
+    }
+
+    fn record_bool(&mut self, field: &Field, value: bool) {
+        self.put(field.name(), &value);
+    }
+
+    fn record_i64(&mut self, field: &Field, value: i64) {
+        self.put(field.name(), &value);
+    }
+
+    fn record_u64(&mut self, field: &Field, value: u64) {
+        self.put(field.name(), &value);
+    }
+
+    fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
+        self.put(field.name(), &format_args!("{value:?}"));
+    }
+}
