@@ -1,4 +1,4 @@
-//! The request. The envelope is read apart from the objects, so a bad object never costs the uid.
+//! The request. A bad object never costs the uid: the envelope can be read without it.
 
 use std::borrow::Cow;
 
@@ -122,6 +122,11 @@ impl<'a> Review<'a> {
             return Err(Malformed::TooDeep);
         }
         let json = str::from_utf8(body).map_err(|cause| Malformed::NotJson(cause.to_string()))?;
+        if shape == Shape::Ordinary
+            && let Some(review) = Self::in_one_pass(json)
+        {
+            return Ok(review);
+        }
         let request = match serde_json::from_str::<Envelope<Request<&RawValue>>>(json) {
             Ok(envelope) => envelope.request,
             Err(cause) => return Self::salvage(json, &cause),
@@ -136,6 +141,27 @@ impl<'a> Review<'a> {
                 .unwrap_or_else(|cause| Write::unreadable(kind, cause.to_string())),
         };
         Ok(request.into_review(write))
+    }
+
+    /// The API server names the kind near the start, so the objects can usually be read as what they
+    /// are at once. A wrong guess or a bad object only means reading the body again.
+    fn in_one_pass(json: &'a str) -> Option<Self> {
+        let start = json.get(..json.floor_char_boundary(256))?;
+        if start.contains("NetworkPolicy") {
+            let mut request =
+                serde_json::from_str::<Envelope<Request<PolicyObject>>>(json).ok()?.request;
+            let write = Write::policy(request.object.take()?, request.old_object.take());
+            (request.judged_kind()? == Kind::NetworkPolicy).then(|| request.into_review(write))
+        } else {
+            let mut request =
+                serde_json::from_str::<Envelope<Request<ServiceObject>>>(json).ok()?.request;
+            let write = Write::service(
+                request.object.take()?,
+                request.old_object.take()?,
+                request.is_status(),
+            );
+            (request.judged_kind()? == Kind::Service).then(|| request.into_review(write))
+        }
     }
 
     fn salvage(json: &'a str, cause: &serde_json::Error) -> Result<Self, Malformed> {
@@ -178,6 +204,10 @@ impl<'a, O> Request<'a, O> {
         }
     }
 
+    fn is_status(&self) -> bool {
+        self.sub_resource.as_deref() == Some("status")
+    }
+
     fn into_review(self, write: Write<'a>) -> Review<'a> {
         Review {
             uid: self.uid.0,
@@ -195,23 +225,23 @@ impl<'a> Request<'a, &'a RawValue> {
         let [new, old] =
             [self.object, self.old_object].map(|raw| raw.map_or("null", RawValue::get));
         match kind {
-            Kind::NetworkPolicy => Ok(Write::Policy {
-                new: serde_json::from_str::<PolicyObject>(new)?.into(),
-                old: serde_json::from_str::<Option<PolicyObject>>(old)?.map(Into::into),
-            }),
-            Kind::Service => {
-                let is_status = self.sub_resource.as_deref() == Some("status");
-                Ok(Write::service(
-                    serde_json::from_str(new)?,
-                    serde_json::from_str(old)?,
-                    is_status,
-                ))
+            Kind::NetworkPolicy => {
+                Ok(Write::policy(serde_json::from_str(new)?, serde_json::from_str(old)?))
             }
+            Kind::Service => Ok(Write::service(
+                serde_json::from_str(new)?,
+                serde_json::from_str(old)?,
+                self.is_status(),
+            )),
         }
     }
 }
 
 impl<'a> Write<'a> {
+    fn policy(new: PolicyObject, old: Option<PolicyObject>) -> Self {
+        Self::Policy { new: new.into(), old: old.map(Into::into) }
+    }
+
     fn service(new: ServiceObject<'a>, mut old: ServiceObject<'a>, is_status: bool) -> Self {
         let uid = old.metadata.uid.take();
         let (mut new, old) = (Service::from(new), Service::from(old));

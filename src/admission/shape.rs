@@ -12,8 +12,13 @@ pub enum Shape {
 }
 
 pub fn measure(json: &[u8]) -> Shape {
-    let opens = |byte: &&u8| matches!(byte, b'{' | b'[');
-    if json.len() <= MAX_VALUES && json.iter().filter(opens).count() <= MAX_DEPTH {
+    // Counted in bytes, a chunk at a time, which the compiler turns into vector instructions.
+    let opens = |chunk: &[u8]| {
+        chunk.iter().map(|byte| u8::from(byte | 0x20 == b'{')).fold(0, u8::wrapping_add)
+    };
+    if json.len() <= MAX_VALUES
+        && json.chunks(128).map(opens).map(usize::from).sum::<usize>() <= MAX_DEPTH
+    {
         return Shape::Ordinary;
     }
     let (mut depth, mut values, mut in_string) = (0_usize, 0_usize, false);

@@ -16,7 +16,10 @@ use crate::objects::workload::WorkloadObject;
 
 /// What a policy may hold beside the fields that we read. `status` is in files from old clusters.
 const UNREAD_FIELDS: [&str; 3] = ["apiVersion", "kind", "status"];
-const UNREAD_METADATA: [&str; 9] = [
+const UNREAD_METADATA: [&str; 12] = [
+    "uid",
+    "finalizers",
+    "deletionTimestamp",
     "labels",
     "generateName",
     "selfLink",
@@ -144,7 +147,7 @@ impl Reader<'_> {
             ));
         }
         let object: PolicyObject = decode(node, &json)?;
-        let namespace = self.namespace_of(object.metadata.namespace.as_deref());
+        let namespace = self.namespace_of(object.namespace());
         let mut policy = Policy::from(object);
         if policy.name.is_empty() {
             policy.name = format!("(unnamed at {}:{})", self.source.name, node.line).into();
@@ -219,6 +222,7 @@ fn unknown_field(json: &Value) -> Option<Vec<String>> {
         let is_known = match path.as_slice() {
             [field] => UNREAD_FIELDS.contains(&field.as_str()),
             [parent, field] => parent == "metadata" && UNREAD_METADATA.contains(&field.as_str()),
+            [parent, map, _] => parent == "metadata" && map == "annotations",
             _ => false,
         };
         if !is_known {

@@ -7,10 +7,9 @@ use serde::de::{self, Deserializer, Visitor};
 use smallvec::SmallVec;
 
 use super::Invalid;
-use super::meta::{Meta, Pairs};
-use crate::config::ALLOW_ANNOTATION;
+use super::meta::{Pairs, Text};
 use crate::model::ip_block::{covers_pods, parse_cidr};
-use crate::model::policy::{Direction, Peer, Policy, Rule, STATELESS_ANNOTATION, Section};
+use crate::model::policy::{Direction, Peer, Policy, Rule, Section};
 use crate::model::ports::{NamedPort, PortRange, PortSet, Protocol};
 use crate::model::selector::{Operator, Requirement, Selector};
 use crate::model::text::plain;
@@ -18,8 +17,25 @@ use crate::model::text::plain;
 #[derive(Deserialize)]
 pub struct PolicyObject<'a> {
     #[serde(borrow, default)]
-    pub metadata: Meta<'a>,
+    metadata: Meta<'a>,
     spec: Option<Spec>,
+}
+
+#[derive(Default, Deserialize)]
+struct Meta<'a> {
+    name: Option<Box<str>>,
+    #[serde(borrow)]
+    namespace: Option<Text<'a>>,
+    #[serde(borrow)]
+    annotations: Option<Annotations<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+struct Annotations<'a> {
+    #[serde(rename = "kube-tether.io/allow")]
+    allow: Option<Box<str>>,
+    #[serde(borrow, rename = "k8s.ovn.org/acl-stateless")]
+    stateless: Option<Text<'a>>,
 }
 
 /// Go reads a null list as empty, and a null item as `{}`.
@@ -94,9 +110,16 @@ enum NumberOrName {
     Name(Box<str>),
 }
 
+impl PolicyObject<'_> {
+    pub fn namespace(&self) -> Option<&str> {
+        self.metadata.namespace.as_deref()
+    }
+}
+
 impl From<PolicyObject<'_>> for Policy {
     fn from(PolicyObject { metadata, spec }: PolicyObject) -> Self {
-        let spec = spec.unwrap_or_default();
+        let (spec, annotations) =
+            (spec.unwrap_or_default(), metadata.annotations.unwrap_or_default());
         let ingress: Box<[_]> = items(spec.ingress).map(|r| rule(r.from, r.ports)).collect();
         let egress: Box<[_]> = items(spec.egress).map(|r| rule(r.to, r.ports)).collect();
         let [ingress_listed, egress_listed] = match spec.policy_types.unwrap_or_default() {
@@ -104,12 +127,12 @@ impl From<PolicyObject<'_>> for Policy {
             types => Direction::BOTH.map(|direction| types.contains(&direction)),
         };
         Self {
-            name: metadata.name().into(),
+            name: metadata.name.unwrap_or_default(),
             subject: spec.pod_selector.unwrap_or_default(),
             ingress: Section { listed: ingress_listed, rules: ingress },
             egress: Section { listed: egress_listed, rules: egress },
-            stateless: metadata.annotation(STATELESS_ANNOTATION) == Some("true"),
-            allow: metadata.annotation(ALLOW_ANNOTATION).map(Into::into),
+            stateless: annotations.stateless.as_deref() == Some("true"),
+            allow: annotations.allow,
         }
     }
 }

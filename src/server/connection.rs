@@ -11,7 +11,7 @@ use hyper::server::conn::http1;
 use hyper::{Request, service::service_fn};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
@@ -83,8 +83,10 @@ impl Connection {
 
     async fn talk(&self, socket: &mut TcpStream) {
         let Some(tls) = &self.endpoint.tls else { return self.speak_http(socket).await };
+        // rustls reads 4 KiB at a time, which is just short of an ordinary review.
+        let buffered = BufReader::new(socket);
         // Health checks connect and close, so a failed handshake is not worth a line.
-        if let Ok(Ok(stream)) = timeout(HANDSHAKE, tls.accept(socket)).await {
+        if let Ok(Ok(stream)) = timeout(HANDSHAKE, tls.accept(buffered)).await {
             self.speak_http(stream).await;
         }
     }

@@ -24,7 +24,8 @@ pub async fn serve(port: u16, certificate: &str, key: &str) {
             let (acceptor, router): (_, axum::Router) = (acceptor.clone(), router.clone());
             tokio::spawn(async move {
                 socket.set_nodelay(true).ok()?;
-                let stream = TokioIo::new(acceptor.accept(socket).await.ok()?);
+                let stream =
+                    TokioIo::new(acceptor.accept(tokio::io::BufReader::new(socket)).await.ok()?);
                 let service = service_fn(|request| router.clone().call(request));
                 hyper::server::conn::http1::Builder::new()
                     .writev(false)

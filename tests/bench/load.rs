@@ -40,6 +40,13 @@ impl Load {
             pin();
             tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(
                 async {
+                    // Never sleeping spares every server the cost of waking this core, which a client
+                    // on another machine would not add.
+                    tokio::spawn(async {
+                        loop {
+                            tokio::task::yield_now().await;
+                        }
+                    });
                     let began = Instant::now();
                     let callers = (0..load.connections)
                         .map(|_| Arc::clone(&load).call_until(began + duration));
