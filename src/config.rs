@@ -3,7 +3,7 @@
 mod file;
 mod rule_id;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 pub use self::rule_id::{Action, RuleId};
 use crate::model::ports::PortRange;
@@ -26,7 +26,9 @@ pub struct Config {
 pub struct Clouds {
     providers: Vec<Provider>,
     controllers: Vec<Pattern>,
-    providers_by_key: HashMap<String, Vec<usize>>,
+    finalizers: Vec<String>,
+    /// Sorted by length first, because most keys share a long prefix.
+    provider_of_key: Vec<(String, usize)>,
 }
 
 /// Who writes, and where. A stored object has no writer.
@@ -68,14 +70,15 @@ impl Config {
 
 impl Clouds {
     fn new(providers: Vec<Provider>, mut controllers: Vec<Pattern>) -> Self {
-        let mut providers_by_key = HashMap::<_, Vec<_>>::new();
+        let (mut finalizers, mut provider_of_key) = (Vec::new(), Vec::new());
         for (index, provider) in providers.iter().enumerate() {
             controllers.extend(provider.controllers.iter().cloned().map(Pattern::Exact));
-            for key in provider.keys.iter().flat_map(Key::spellings) {
-                providers_by_key.entry(key.to_owned()).or_default().push(index);
-            }
+            finalizers.extend(provider.finalizers.iter().cloned());
+            let keys = provider.keys.iter().flat_map(Key::spellings);
+            provider_of_key.extend(keys.map(|key| (key.to_owned(), index)));
         }
-        Self { providers, controllers, providers_by_key }
+        provider_of_key.sort_by_cached_key(|(key, _)| (key.len(), key.clone()));
+        Self { providers, controllers, finalizers, provider_of_key }
     }
 
     pub fn providers(&self) -> &[Provider] {
@@ -83,16 +86,25 @@ impl Clouds {
     }
 
     /// The providers that read one of these annotations, in the table's order.
-    pub fn reading<'k>(&self, keys: impl Iterator<Item = &'k str>) -> Vec<&Provider> {
-        let found = keys.filter_map(|key| self.providers_by_key.get(key)).flatten();
-        let mut indices: smallvec::SmallVec<[usize; 8]> = found.copied().collect();
+    pub fn reading<'k>(
+        &self,
+        keys: impl Iterator<Item = &'k str>,
+    ) -> impl Iterator<Item = &Provider> {
+        let mut indices = smallvec::SmallVec::<[usize; 8]>::new();
+        for key in keys {
+            let first = self
+                .provider_of_key
+                .partition_point(|(own, _)| (own.len(), &**own) < (key.len(), key));
+            let same = self.provider_of_key.iter().skip(first).take_while(|(own, _)| own == key);
+            indices.extend(same.map(|(_, index)| *index));
+        }
         indices.sort_unstable();
         indices.dedup();
-        indices.into_iter().filter_map(|index| self.providers.get(index)).collect()
+        indices.into_iter().filter_map(|index| self.providers.get(index))
     }
 
     pub fn finalizers(&self) -> impl Iterator<Item = &str> {
-        self.providers.iter().flat_map(|provider| &provider.finalizers).map(String::as_str)
+        self.finalizers.iter().map(String::as_str)
     }
 
     pub fn is_controller(&self, user: &str) -> bool {

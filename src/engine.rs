@@ -117,16 +117,7 @@ pub fn judge_service(write: &ServiceWrite, config: &Config) -> Verdict {
     if !old.is_live_load_balancer() {
         return Verdict::default();
     }
-    let keys = [old, new].into_iter().flat_map(|service| service.annotations.iter().flatten());
-    let change = ServiceChange {
-        namespace: origin.namespace,
-        name,
-        user: origin.user,
-        old,
-        new,
-        clouds: &config.clouds,
-        providers: config.clouds.reading(keys.map(|(key, _)| &**key)),
-    };
+    let change = ServiceChange::new(origin, name, [old, new], &config.clouds);
     let checks = [
         rules::lb_id_dropped::check,
         rules::lb_orphaned::check,

@@ -1,7 +1,8 @@
 //! The words of a denial and of a warning.
 
-use std::collections::BTreeSet;
 use std::fmt::Write;
+
+use strum::VariantArray;
 
 use crate::config::{ALLOW_ANNOTATION, Config, RuleId};
 use crate::engine::Verdict;
@@ -14,12 +15,15 @@ const MOST_WARNINGS: usize = 14;
 const MOST_DENIALS_IN_FULL: usize = 10;
 
 pub fn denial(verdict: &Verdict, config: &Config) -> Option<String> {
-    let rules: BTreeSet<_> = verdict.denials().map(|ruling| ruling.finding.rule.name()).collect();
-    if rules.is_empty() {
-        return None;
-    }
-    let rules = Vec::from_iter(rules).join(",");
-    let mut text = String::with_capacity(1536);
+    let first = &verdict.denials().next()?.finding;
+    let is_denied = |rule: &&RuleId| verdict.denials().any(|ruling| ruling.finding.rule == **rule);
+    let rules = RuleId::VARIANTS
+        .iter()
+        .filter(is_denied)
+        .map(|rule| rule.name())
+        .collect::<Vec<_>>()
+        .join(",");
+    let mut text = String::with_capacity(first.summary.len() + first.advice.len() + 128);
     let mut denials = verdict.denials().map(|ruling| &ruling.finding);
     for finding in denials.by_ref().take(MOST_DENIALS_IN_FULL) {
         text.extend([finding.rule.name(), ": ", &finding.summary, ".\n", &finding.advice]);

@@ -87,6 +87,17 @@ impl<'a> View<'a> {
         Ok(found)
     }
 
+    /// False only if no member of the group is isolated in this direction.
+    pub fn may_isolate(
+        &self,
+        namespace: &str,
+        pods: &Selector,
+        direction: Direction,
+    ) -> Result<bool, OverBudget> {
+        let found = self.gather(namespace, |set| set.around(pods))?;
+        Ok(found.iter().any(|policy| policy.section(direction).listed))
+    }
+
     /// The policies that isolate the gate's pod in its direction.
     pub fn isolating(&self, gate: Gate) -> Result<Policies<'a>, OverBudget> {
         let mut found = self.gather(gate.pod.namespace.name, |set| set.near(gate.pod))?;

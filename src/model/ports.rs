@@ -88,7 +88,7 @@ pub struct PortSet(SmallVec<[(Protocol, PortRange); 5]>);
 
 impl PortSet {
     pub fn all() -> Self {
-        Self(Protocol::ALL.into_iter().map(|protocol| (protocol, PortRange::ALL)).collect())
+        Self(SmallVec::from_slice(&Protocol::ALL.map(|protocol| (protocol, PortRange::ALL))))
     }
 
     pub fn of(protocol: Protocol, range: PortRange) -> Self {

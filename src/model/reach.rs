@@ -117,7 +117,8 @@ impl<'a> Gate<'a> {
             }
         }
         let sure: PortSet = sure.into_iter().collect();
-        let possible = sure.iter().chain(doubtful).collect();
+        let possible =
+            if doubtful.is_empty() { sure.clone() } else { sure.iter().chain(doubtful).collect() };
         Passage { sure, possible, unresolved }
     }
 }

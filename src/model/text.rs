@@ -41,7 +41,7 @@ fn is_hidden(c: char) -> bool {
 
 /// One word for a POSIX shell.
 pub fn shell(text: &str) -> Cow<'_, str> {
-    if is_word(text, b"-_./:,") {
+    if is_word(text, |byte| matches!(byte, b'-' | b'_' | b'.' | b'/' | b':' | b',')) {
         return Cow::Borrowed(text);
     }
     let escaped = plain(text, usize::MAX).replace('\'', r"'\''");
@@ -52,7 +52,7 @@ pub fn shell(text: &str) -> Cow<'_, str> {
 pub fn yaml(text: &str) -> Cow<'_, str> {
     const TYPED: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
     if text.starts_with(|c: char| c.is_ascii_alphabetic())
-        && is_word(text, b"-_./")
+        && is_word(text, |byte| matches!(byte, b'-' | b'_' | b'.' | b'/'))
         && !TYPED.iter().any(|word| word.eq_ignore_ascii_case(text))
     {
         return Cow::Borrowed(text);
@@ -86,18 +86,29 @@ pub fn digest(parts: &[&str]) -> u64 {
     hash.as_ref().first_chunk().copied().map_or(0, u64::from_be_bytes)
 }
 
-fn is_word(text: &str, punctuation: &[u8]) -> bool {
+fn is_word(text: &str, is_punctuation: impl Fn(u8) -> bool) -> bool {
     !text.is_empty()
-        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || punctuation.contains(&byte))
-        && !text.to_ascii_lowercase().contains(FORCE_TRIGGER)
+        && text
+            .bytes()
+            .fold(true, |all, byte| all & (byte.is_ascii_alphanumeric() | is_punctuation(byte)))
+        && !has_trigger(text)
+}
+
+#[expect(clippy::needless_bitwise_bool, reason = "a branch would prevent vectorising")]
+fn has_trigger(text: &str) -> bool {
+    // Nearly all text lacks the "mmu", and that is found without a copy.
+    let folded =
+        |skip| text.as_bytes().get(skip..).unwrap_or_default().iter().map(|byte| byte | 0x20);
+    let triples = folded(0).zip(folded(1)).zip(folded(2));
+    triples.fold(false, |found, ((a, b), c)| found | ((a == b'm') & (b == b'm') & (c == b'u')))
+        && text.to_ascii_lowercase().contains(FORCE_TRIGGER)
 }
 
 fn break_trigger(text: &str, respell: impl Fn(char) -> String) -> Cow<'_, str> {
-    let lower = text.to_ascii_lowercase();
-    if !lower.contains(FORCE_TRIGGER) {
+    if !has_trigger(text) {
         return Cow::Borrowed(text);
     }
-    let mut broken = String::new();
+    let (lower, mut broken) = (text.to_ascii_lowercase(), String::new());
     for (at, c) in text.char_indices() {
         if lower.get(at..).is_some_and(|rest| rest.starts_with(FORCE_TRIGGER)) {
             broken.push_str(&respell(c));

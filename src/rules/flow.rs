@@ -1,7 +1,6 @@
 //! The connections that a policy asks for by name.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 
 use crate::cluster::view::{OverBudget, View};
 use crate::model::pod::NAMESPACE_NAME_LABEL;
@@ -26,7 +25,7 @@ pub struct Flow<'a> {
     pub basis: Basis,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Group<'a> {
     pub namespace: &'a str,
     pub pods: Cow<'a, Selector>,
@@ -40,7 +39,7 @@ pub struct Position {
 }
 
 /// What says that the flow's two ends exist as named.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Basis {
     /// Namespace labels that we do not have.
     Doubt,
@@ -98,12 +97,13 @@ pub fn between_groups<'a>(
     let mut flows = Flows::new(policy, ephemeral);
     for peer in named_peers(policy).filter(|_| policy.subject.names_pods()) {
         view.spend(peer.pods.weight())?;
-        if !wanted(peer.pods) {
+        let is_peer_group = || narrower(&policy.subject, peer.pods).is_some();
+        if !wanted(peer.pods) || (peer.namespaces.is_none() && is_peer_group()) {
             continue;
         }
         let here = (peer.is_in(view, namespace) == Match::Yes).then_some(namespace);
         for home in peer.homes(view, namespace).unwrap_or_else(|| here.into_iter().collect()) {
-            if home == namespace && narrower(&policy.subject, peer.pods).is_some() {
+            if home == namespace && is_peer_group() {
                 continue;
             }
             let subject = Group { namespace, pods: Cow::Borrowed(&policy.subject) };
@@ -200,13 +200,12 @@ impl Flow<'_> {
 struct Flows<'a> {
     policy: &'a Policy,
     ephemeral: PortRange,
-    by_ends: BTreeMap<([Group<'a>; 2], Basis), usize>,
     merged: Vec<Flow<'a>>,
 }
 
 impl<'a> Flows<'a> {
     fn new(policy: &'a Policy, ephemeral: PortRange) -> Self {
-        Self { policy, ephemeral, by_ends: BTreeMap::new(), merged: Vec::new() }
+        Self { policy, ephemeral, merged: Vec::new() }
     }
 
     fn add(
@@ -220,13 +219,16 @@ impl<'a> Flows<'a> {
         if ports.is_empty() && peer.rule.named_ports.is_empty() {
             return Ok(());
         }
-        let index = *self.by_ends.entry((ends.clone(), basis)).or_insert(self.merged.len());
-        if let Some(flow) = self.merged.get_mut(index) {
+        view.spend(self.merged.len())?;
+        let [client, server] = ends;
+        let is_same = |flow: &&mut Flow| {
+            flow.client == client && flow.server == server && flow.basis == basis
+        };
+        if let Some(flow) = self.merged.iter_mut().find(is_same) {
             flow.ports = flow.ports.union(&ports);
             flow.named_ports.extend(&peer.rule.named_ports);
             return view.spend(flow.ports.iter().len() + flow.named_ports.len());
         }
-        let [client, server] = ends;
         let (policy, position) = (self.policy, peer.position);
         let named_ports: Vec<_> = peer.rule.named_ports.iter().collect();
         // Every flow is held until the verdict, so it costs more than it takes to make.

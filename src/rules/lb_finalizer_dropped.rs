@@ -16,12 +16,10 @@ pub fn check(change: &ServiceChange) -> Vec<Finding> {
     change
         .stripped_finalizers()
         .map(|name| {
-            let summary = format!(
-                "with no finalizer, a deletion leaks the balancer; to undo: {} -p \
-                 '{{\"metadata\":{{\"finalizers\":[\"{name}\"]}}}}'",
-                change.kubectl("patch"),
-            );
-            let advice = format!("Fix: keep {name} in metadata.finalizers.\n");
+            let patch = [r#" -p '{"metadata":{"finalizers":[""#, name, r#""]}}'"#].concat();
+            let harm = "with no finalizer, a deletion leaks the balancer; to undo: ";
+            let summary = [harm, &change.kubectl("patch"), &patch].concat();
+            let advice = ["Fix: keep ", name, " in metadata.finalizers.\n"].concat();
             Finding::new(RuleId::LbFinalizerDropped, Place::Object, summary, advice)
         })
         .collect()

@@ -1,9 +1,7 @@
-use std::fmt::Write;
-
 use super::service_change::{Edit, ServiceChange, shown};
 use super::{Doc, Finding, Place, Repair};
 use crate::config::{RELEASE_ANNOTATION, RuleId};
-use crate::model::providers::{Provider, Role};
+use crate::model::providers::Role;
 use crate::model::text::{plain, shell, yaml};
 
 pub const DOC: Doc = Doc {
@@ -27,57 +25,54 @@ balancer; the next id is protected again. `kubectl replace --force` deletes and 
 };
 
 pub fn check(change: &ServiceChange) -> Vec<Finding> {
-    let providers = change.providers.iter().filter(|provider| !change.releases(provider));
-    providers.filter_map(|provider| check_provider(change, provider)).collect()
+    let by_provider = change.edits.chunk_by(|a, b| std::ptr::eq(a.provider, b.provider));
+    by_provider.filter_map(|edits| check_provider(change, edits)).collect()
 }
 
-fn check_provider<'a>(change: &ServiceChange<'a>, provider: &'a Provider) -> Option<Finding> {
-    let lost: Vec<Edit> = change
-        .edits()
-        .filter(|edit| std::ptr::eq(edit.provider, provider) && edit.new.is_none())
-        .filter(|edit| edit.key.is_id() || edit.key.role == Role::Lookup)
-        .collect();
-    let strong = lost.iter().find(|edit| edit.key.role == Role::Id);
-    let id = strong.or_else(|| lost.iter().find(|edit| edit.key.is_id()))?;
+fn check_provider<'a>(change: &ServiceChange<'a>, edits: &[Edit<'a>]) -> Option<Finding> {
+    let lost = edits
+        .iter()
+        .filter(|edit| edit.new.is_none() && (edit.key.is_id() || edit.key.role == Role::Lookup));
+    let strong = lost.clone().find(|edit| edit.key.role == Role::Id);
+    let id = strong.or_else(|| lost.clone().find(|edit| edit.key.is_id()))?;
+    if change.releases(id.provider) {
+        return None;
+    }
     let consequence =
-        if change.stays_load_balancer() { &provider.when_lost } else { "may never delete it" };
-    let (cloud, key, value) = (&provider.name, change.spelling(id.key), id.old?);
+        if change.stays_load_balancer() { &id.provider.when_lost } else { "may never delete it" };
+    let (cloud, key, value) = (&id.provider.name, change.spelling(id.key), id.old?);
     let summary = if strong.is_some() {
-        format!("this update removes {key}={}, the load balancer's id on {cloud}", shown(value))
+        ["this update removes ", key, "=", &shown(value), ", the load balancer's id on ", cloud]
+            .concat()
     } else {
         format!("{cloud} lost an id and {consequence}; to undo: {}", change.undo(*id))
     };
 
-    let mut advice = String::with_capacity(768);
-    _ = write!(
-        advice,
-        "Without it, the cloud controller {consequence}.\n\
-         Fix: keep this in what you write:\n\n\
-         metadata:\n  annotations:\n"
-    );
-    let mut release = change.kubectl("annotate");
-    _ = write!(release, " --overwrite {RELEASE_ANNOTATION}={}", change.stored_word(key, value));
-    let mut repairs = Vec::new();
-    for edit in &lost {
+    let (mut advice, mut repairs) = (String::with_capacity(900), Vec::new());
+    advice.extend(["Without it, the cloud controller ", consequence, ".\n"]);
+    advice += "Fix: keep this in what you write:\n\nmetadata:\n  annotations:\n";
+    for edit in lost.clone() {
         let (key, value) = (change.spelling(edit.key), edit.old?);
-        _ = writeln!(advice, "    {}: {}", yaml(key), yaml(&shown(value)));
-        if edit.key.is_id() {
-            _ = write!(release, " {}-", shell(key));
-        }
+        advice.extend(["    ", &yaml(key), ": ", &yaml(&shown(value)), "\n"]);
         repairs.push(Repair::Annotation { key: key.to_owned(), value: value.to_owned() });
     }
     repairs.extend(change.stripped_finalizers().map(|name| Repair::Finalizer(name.to_owned())));
-    _ = writeln!(advice, "\nTo let this load balancer go on purpose:\n\n{release}\n");
+    advice.extend(["\nTo let this load balancer go on purpose:\n\n", &change.kubectl("annotate")]);
+    advice.extend([" --overwrite ", RELEASE_ANNOTATION, "=", &change.stored_word(key, value)]);
+    for edit in lost.filter(|edit| edit.key.is_id()) {
+        advice.extend([" ", &shell(change.spelling(edit.key)), "-"]);
+    }
+    advice += "\n\n";
     if let Some(user) = change.user {
         if user.starts_with("system:serviceaccount:") {
             advice += "If an operator writes this Service, set `lb-id-dropped: repair` in \
                        kube-tether's configuration, and the id is put back for it.\n";
         }
-        let user = plain(user, 200);
-        _ = writeln!(
-            advice,
-            "If {user} is the cloud controller, add it to loadBalancers.controllers."
-        );
+        advice.extend([
+            "If ",
+            &plain(user, 200),
+            " is the cloud controller, add it to loadBalancers.controllers.\n",
+        ]);
     }
     let finding = Finding::new(RuleId::LbIdDropped, Place::Annotations, summary, advice);
     Some(Finding { repairs, ..finding }.proved_if(strong.is_some()))

@@ -46,7 +46,7 @@ fn check_edit<'a>(change: &ServiceChange<'a>, edit: Edit<'a>) -> Option<Finding>
 fn check_address(change: &ServiceChange) -> Option<Finding> {
     let new = change.new.load_balancer_ip.as_deref()?;
     let old = change.old.load_balancer_ip.as_deref();
-    let provider = change.providers.iter().find(|provider| {
+    let provider = change.clouds.providers().iter().find(|provider| {
         provider.replaced_by_load_balancer_ip
             && provider.ids().any(|key| key.value(change.old).is_some())
     })?;

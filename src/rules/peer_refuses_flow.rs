@@ -54,6 +54,11 @@ fn is_refused(
         return Ok(false);
     }
     let direction = peer.position.direction.opposite();
+    for home in homes {
+        if !view.may_isolate(home, peer.pods, direction)? {
+            return Ok(false);
+        }
+    }
     let subjects = view.members(change.namespace, &policy.subject)?;
     let mut tried = false;
     for home in homes {

@@ -2,21 +2,21 @@
 
 use std::borrow::Cow;
 
-use crate::config::{Clouds, RELEASE_ANNOTATION};
+use crate::config::{Clouds, Origin, RELEASE_ANNOTATION};
 use crate::model::providers::{Key, Provider};
 use crate::model::service::{Service, ServiceType};
 use crate::model::text::{is_printable, plain, shell};
 
 /// An update of a live LoadBalancer Service.
 pub struct ServiceChange<'a> {
-    pub namespace: &'a str,
-    pub name: &'a str,
+    namespace: &'a str,
+    name: &'a str,
     pub user: Option<&'a str>,
     pub old: &'a Service<'a>,
     pub new: &'a Service<'a>,
     pub clouds: &'a Clouds,
-    /// The providers whose keys either version carries.
-    pub providers: Vec<&'a Provider>,
+    /// In the table's order, so those of one provider are together.
+    pub(super) edits: Vec<Edit<'a>>,
 }
 
 /// A key of the table whose value differs between the two versions.
@@ -32,18 +32,27 @@ pub struct Edit<'a> {
 const LONGEST_VALUE: usize = 256;
 
 impl<'a> ServiceChange<'a> {
+    pub fn new(
+        origin: Origin<'a>,
+        name: &'a str,
+        [old, new]: [&'a Service<'a>; 2],
+        clouds: &'a Clouds,
+    ) -> Self {
+        let keys = [old, new].into_iter().flat_map(|service| service.annotations.iter().flatten());
+        let mut edits = Vec::new();
+        for provider in clouds.reading(keys.map(|(key, _)| &**key)) {
+            for key in &provider.keys {
+                let (old, new) = (key.value(old), key.value(new));
+                if old != new && old.map(str::trim) != new.map(str::trim) {
+                    edits.push(Edit { provider, key, old, new });
+                }
+            }
+        }
+        Self { namespace: origin.namespace, name, user: origin.user, old, new, clouds, edits }
+    }
+
     pub fn edits(&self) -> impl Iterator<Item = Edit<'a>> {
-        self.providers.iter().flat_map(move |provider| {
-            provider.keys.iter().filter_map(move |key| {
-                let (old, new) = (key.value(self.old), key.value(self.new));
-                (old.map(str::trim) != new.map(str::trim)).then_some(Edit {
-                    provider,
-                    key,
-                    old,
-                    new,
-                })
-            })
-        })
+        self.edits.iter().copied()
     }
 
     /// Whether the write names the stored balancer as one to let go. All of a provider's ids mean
@@ -72,7 +81,7 @@ impl<'a> ServiceChange<'a> {
     }
 
     pub(super) fn kubectl(&self, verb: &str) -> String {
-        format!("kubectl {verb} svc {} -n {}", shell(self.name), shell(self.namespace))
+        ["kubectl ", verb, " svc ", &shell(self.name), " -n ", &shell(self.namespace)].concat()
     }
 
     /// The command that gives the key its stored value again.
