@@ -1,10 +1,10 @@
 # Most tests wait on a cluster, so more of them run at once than there are cores.
 TEST_THREADS ?= 4
 
-.PHONY: help demo playground test test-node lint bench image generate
+.PHONY: help demo playground test test-node test-install lint bench image generate
 
 help: ## List these targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' $(MAKEFILE_LIST) | awk -F'|' '{printf "  make %-12s %s\n", $$1, $$2}'
+	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' $(MAKEFILE_LIST) | awk -F'|' '{printf "  make %-13s %s\n", $$1, $$2}'
 
 demo: ## Show both incidents being refused by a real API server on loopback
 	@cargo test --locked --test demo
@@ -22,6 +22,9 @@ endif
 
 test-node: ## Run the node tier: real pods and nftables in sealed namespaces; needs root
 	tests/node.sh
+
+test-install: ## Install from git and from the packaged crate, and try each binary
+	tests/install.sh
 
 bench: ## Measure beside OPA, a CEL policy and a constant reply; Linux, two cores. PARTS="reviews writes scale files"
 	RUSTFLAGS="-C target-feature=+crt-static" cargo bench --locked --bench bench \
