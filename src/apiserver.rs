@@ -4,6 +4,8 @@
 //! library would then wait for ever. After any such failure the whole pool is thrown away.
 
 mod clock;
+mod error;
+mod resource;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -21,7 +23,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 pub use self::clock::Clock;
-use crate::model::text::plain;
+pub use self::error::{ApiError, causes};
+pub use self::resource::{Resource, escape, with_query};
 
 const CALL_DEADLINE: Duration = Duration::from_secs(10);
 const PAGE_SIZE: usize = 250;
@@ -32,33 +35,12 @@ pub struct ApiServer {
     pub clock: Arc<Clock>,
 }
 
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum ApiError {
-    #[error("cannot find a cluster: {0}")]
-    NoCluster(String),
-    #[error("the API server did not answer in time")]
-    Deadline,
-    #[error("cannot reach the API server: {0}")]
-    Unreachable(String),
-    #[error("{message}")]
-    Refused { code: StatusCode, message: String },
-    #[error("cannot read the API server's answer: {0}")]
-    Unreadable(String),
-}
-
 #[derive(Clone, Copy)]
 pub enum Verb {
     Create,
     Replace,
     Apply,
     StrategicMerge,
-}
-
-/// A collection in the API.
-#[derive(Clone, Copy, Debug)]
-pub struct Resource {
-    prefix: &'static str,
-    pub plural: &'static str,
 }
 
 #[derive(Deserialize)]
@@ -210,105 +192,4 @@ impl ApiServer {
         }
         Err(ApiError::refusal(code, &response.into_body().collect().await?.to_bytes()))
     }
-}
-
-impl ApiError {
-    /// From a body that should be a `Status`.
-    pub fn refusal(code: StatusCode, body: &[u8]) -> Self {
-        #[derive(Deserialize)]
-        struct Status {
-            message: String,
-        }
-        let message = serde_json::from_slice(body).map_or_else(
-            |_| code.to_string(),
-            |Status { message }| plain(&message, 600).into_owned(),
-        );
-        Self::Refused { code, message }
-    }
-
-    pub fn is(&self, status: StatusCode) -> bool {
-        matches!(self, Self::Refused { code, .. } if *code == status)
-    }
-
-    /// Whether the API server may not have been reached at all.
-    pub fn is_path_failure(&self) -> bool {
-        matches!(self, Self::Deadline | Self::Unreachable(_))
-    }
-}
-
-impl From<kube::Error> for ApiError {
-    fn from(cause: kube::Error) -> Self {
-        Self::Unreachable(causes(&cause))
-    }
-}
-
-impl From<serde_json::Error> for ApiError {
-    fn from(cause: serde_json::Error) -> Self {
-        Self::Unreadable(cause.to_string())
-    }
-}
-
-impl Resource {
-    pub const fn core(plural: &'static str) -> Self {
-        Self { prefix: "/api/v1", plural }
-    }
-
-    pub const fn new(prefix: &'static str, plural: &'static str) -> Self {
-        Self { prefix, plural }
-    }
-
-    pub const NAMESPACES: Self = Self::core("namespaces");
-    pub const SERVICES: Self = Self::core("services");
-    pub const PODS: Self = Self::core("pods");
-    pub const SECRETS: Self = Self::core("secrets");
-    pub const EVENTS: Self = Self::core("events");
-    pub const DEPLOYMENTS: Self = Self::new("/apis/apps/v1", "deployments");
-    pub const POLICIES: Self = Self::new("/apis/networking.k8s.io/v1", "networkpolicies");
-    pub const ENDPOINT_SLICES: Self = Self::new("/apis/discovery.k8s.io/v1", "endpointslices");
-    pub const WEBHOOK_CONFIGURATIONS: [Self; 2] = [
-        Self::new("/apis/admissionregistration.k8s.io/v1", "validatingwebhookconfigurations"),
-        Self::new("/apis/admissionregistration.k8s.io/v1", "mutatingwebhookconfigurations"),
-    ];
-
-    pub fn group(self) -> &'static str {
-        self.prefix
-            .strip_prefix("/apis/")
-            .and_then(|rest| rest.split('/').next())
-            .unwrap_or_default()
-    }
-
-    /// The collection in one namespace or in all.
-    pub fn path(self, namespace: Option<&str>) -> String {
-        let scope =
-            namespace.map(|name| format!("/namespaces/{}", escape(name))).unwrap_or_default();
-        format!("{}{scope}/{}", self.prefix, self.plural)
-    }
-
-    pub fn item(self, namespace: Option<&str>, name: &str) -> String {
-        format!("{}/{}", self.path(namespace), escape(name))
-    }
-}
-
-pub fn with_query(path: &str, query: &str) -> String {
-    format!("{path}{}{query}", if path.contains('?') { '&' } else { '?' })
-}
-
-/// Namespaces come from reviews, which anyone can forge, so nothing goes into a URL as it is.
-pub fn escape(text: &str) -> percent_encoding::PercentEncode<'_> {
-    const RESERVED: &percent_encoding::AsciiSet = &percent_encoding::NON_ALPHANUMERIC.remove(b'-');
-    percent_encoding::utf8_percent_encode(text, RESERVED)
-}
-
-/// The error and its sources on one line, without those that it already quotes.
-pub fn causes(error: &dyn std::error::Error) -> String {
-    let mut text = error.to_string();
-    let mut source = error.source();
-    while let Some(cause) = source {
-        let said = cause.to_string();
-        if !text.contains(&said) {
-            text = format!("{text}: {said}");
-        }
-        source = cause.source();
-    }
-    plain(&text, 600).into_owned()
 }

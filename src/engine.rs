@@ -13,9 +13,9 @@ use crate::cluster::view::{Budget, OverBudget, View};
 use crate::config::{ALLOW_ANNOTATION, Config, Origin, RuleId};
 use crate::model::policy::Policy;
 use crate::model::service::{Service, ServiceType};
+use crate::rules::loss::{self, Scope};
 pub use crate::rules::policy_change::Audience;
 use crate::rules::policy_change::PolicyChange;
-use crate::rules::reply::{self, Scope};
 use crate::rules::service_change::ServiceChange;
 use crate::rules::{self, Finding};
 
@@ -53,7 +53,7 @@ type Analysis = fn(&PolicyChange) -> Result<Vec<Finding>, OverBudget>;
 /// Each has a budget of its own, so that a costly hint cannot starve a proof.
 const ANALYSES: [(RuleId, Analysis); 5] = [
     (RuleId::ReturnPathMissing, |change| {
-        let losses = reply::losses(change, Scope::PeerGroups)?;
+        let losses = loss::losses(change, Scope::PeerGroups)?;
         let checks = [rules::return_path_missing::check, rules::return_path_partial::check];
         Ok(losses
             .iter()
@@ -62,7 +62,7 @@ const ANALYSES: [(RuleId, Analysis); 5] = [
             .collect())
     }),
     (RuleId::ReturnPathCrossWorkload, |change| {
-        let losses = reply::losses(change, Scope::BetweenGroups)?;
+        let losses = loss::losses(change, Scope::BetweenGroups)?;
         let check = rules::return_path_cross_workload::check;
         Ok(losses.iter().filter_map(|loss| check(change, loss)).collect())
     }),

@@ -16,7 +16,9 @@ pub mod service_no_endpoints;
 
 mod allowance;
 mod flow;
-pub mod reply;
+pub mod loss;
+mod loss_message;
+mod reply;
 
 use crate::config::RuleId;
 use crate::model::policy::Direction;

@@ -5,26 +5,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::flow::{self, Basis, Flow};
-use super::policy_change::PolicyChange;
+use super::flow::{Basis, Flow};
 use crate::cluster::view::{OverBudget, View};
 use crate::model::pod::Pod;
-use crate::model::policy::{Direction, Policy};
+use crate::model::policy::Direction;
 use crate::model::ports::{NamedPort, PortRange, PortSet, Protocol};
 use crate::model::reach::{Gate, Match, Passage};
 use crate::model::selector::Selector;
 use crate::model::text::plain;
 
-/// A flow that loses replies after the write.
-pub struct Loss<'a> {
-    pub(super) flow: Flow<'a>,
-    pub(super) damage: Damage<'a>,
-    /// The worst grade that the write brings about, if it makes anything worse.
-    pub(super) caused: Option<Grade>,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Grade {
+pub enum Grade {
     /// Half or more of the ephemeral range is open, but not all.
     Partial,
     /// Less than half, but only for UDP or unless something that we cannot see helps.
@@ -33,8 +24,8 @@ pub(super) enum Grade {
 }
 
 #[derive(Default)]
-pub(super) struct Damage<'a> {
-    grades: BTreeMap<Protocol, Grade>,
+pub struct Damage<'a> {
+    pub grades: BTreeMap<Protocol, Grade>,
     ports: PortSet,
     named_ports: BTreeSet<&'a NamedPort>,
     /// The ephemeral ports that are closed to replies.
@@ -45,7 +36,7 @@ pub(super) struct Damage<'a> {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Evidence {
+pub enum Evidence {
     #[default]
     Selectors,
     Workloads,
@@ -53,102 +44,15 @@ pub(super) enum Evidence {
     SelectorsDespiteWorkloads,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Scope {
-    PeerGroups,
-    BetweenGroups,
-}
-
-/// Every loss in the written policy, and those that the write causes or alters in its siblings.
-pub fn losses<'a>(change: &PolicyChange<'a>, scope: Scope) -> Result<Vec<Loss<'a>>, OverBudget> {
-    let mut losses = Vec::new();
-    for policy in std::iter::once(change.new).chain(siblings(change, scope)?) {
-        let now = damaged(change, scope, change.after, policy)?;
-        let earlier = change.before.filter(|_| !now.is_empty()).and_then(|view| {
-            Some(damaged(change, scope, view, view.policy(change.namespace, &policy.name)?))
-        });
-        let earlier = earlier.transpose()?.unwrap_or_default();
-        for (flow, damage) in now {
-            change.after.spend(earlier.len() + losses.len())?;
-            let before = || earlier.iter().filter(|(old, _)| flow.is_within(old)).map(|(_, d)| d);
-            let is_new = |protocol, grade| !before().any(|d| d.grades.get(protocol) >= Some(grade));
-            let worsened =
-                damage.grades.iter().filter(|(protocol, grade)| is_new(*protocol, *grade));
-            let caused = worsened.map(|(_, grade)| *grade).max();
-            let altered =
-                damage.grade() == Some(Grade::Partial) && before().all(|old| old.gap != damage.gap);
-            let told = losses.iter().any(|loss: &Loss| {
-                flow.is_within(&loss.flow)
-                    && loss.flow.policy.stateless == policy.stateless
-                    && loss.caused >= caused
-                    && loss.damage.needs == damage.needs
-                    && loss.damage.grade() >= damage.grade()
-            });
-            if !told && (change.is_written(policy) || caused.is_some() || altered) {
-                losses.push(Loss { flow, damage, caused });
-            }
-        }
-    }
-    Ok(losses)
-}
-
-fn siblings<'a>(change: &PolicyChange<'a>, scope: Scope) -> Result<Vec<&'a Policy>, OverBudget> {
-    if change.before.is_none() {
-        return Ok(Vec::new());
-    }
-    let mut found = Vec::new();
-    match scope {
-        Scope::BetweenGroups => found.extend(change.after.policies(change.namespace)?),
-        Scope::PeerGroups => {
-            for version in change.versions() {
-                found.extend(change.after.overlapping(change.namespace, &version.subject)?);
-            }
-            found.sort_unstable_by_key(|policy| &policy.name);
-            found.dedup_by_key(|policy| &policy.name);
-        }
-    }
-    found.retain(|policy| !change.is_written(policy));
-    Ok(found)
-}
-
-fn damaged<'a>(
-    change: &PolicyChange<'a>,
-    scope: Scope,
-    view: View<'a>,
-    policy: &'a Policy,
-) -> Result<Vec<(Flow<'a>, Damage<'a>)>, OverBudget> {
-    let PolicyChange { namespace, ephemeral, .. } = *change;
-    let subjects = [Some(change.new), change.old()].map(|version| version.map(|p| &p.subject));
-    let touched = |group: &Selector| {
-        change.is_written(policy) || subjects.iter().flatten().any(|s| s.selects_part_of(group))
-    };
-    let mut flows = match scope {
-        Scope::PeerGroups => flow::peer_groups(view, namespace, policy, ephemeral)?,
-        Scope::BetweenGroups => {
-            let all = touched(&policy.subject);
-            flow::between_groups(view, namespace, policy, ephemeral, |peer| all || touched(peer))?
-        }
-    };
-    flows.retain(|flow| touched(&flow.client.pods) || touched(&flow.server.pods));
-    let mut found = Vec::new();
-    for flow in flows {
-        let damage = Trial { view, flow: &flow, ephemeral }.damage()?;
-        if damage.grade().is_some() {
-            found.push((flow, damage));
-        }
-    }
-    Ok(found)
-}
-
 /// One flow, tried between every pair of its members.
-struct Trial<'a, 'f> {
-    view: View<'a>,
-    flow: &'f Flow<'a>,
-    ephemeral: PortRange,
+pub struct Trial<'a, 'f> {
+    pub view: View<'a>,
+    pub flow: &'f Flow<'a>,
+    pub ephemeral: PortRange,
 }
 
 impl<'a> Trial<'a, '_> {
-    fn damage(&self) -> Result<Damage<'a>, OverBudget> {
+    pub fn damage(&self) -> Result<Damage<'a>, OverBudget> {
         let (view, Flow { client, server, .. }) = (self.view, self.flow);
         let mut by_selectors = Damage::default();
         if self.flow.basis != Basis::Workloads {

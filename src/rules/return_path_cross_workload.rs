@@ -1,6 +1,7 @@
+use super::loss::Loss;
 use super::policy_change::PolicyChange;
-use super::reply::{Grade, Loss};
-use super::{Doc, Finding, allowance};
+use super::reply::Grade;
+use super::{Doc, Finding, loss_message};
 use crate::config::RuleId;
 
 pub const DOC: Doc = Doc {
@@ -24,14 +25,14 @@ pub fn check(change: &PolicyChange, loss: &Loss) -> Option<Finding> {
     }
     let summary = format!(
         "{}, but replies are dropped at {}{}",
-        allowance::describe(change, loss),
+        loss_message::describe(change, loss),
         loss.damage.directions(),
-        allowance::reservation(loss),
+        loss_message::reservation(loss),
     );
     let consequence = if loss.flow.policy.stateless {
         "The policy is marked stateless, so those connections never get an answer."
     } else {
         "When the network plugin loses connection state, those connections hang."
     };
-    Some(allowance::finding(RuleId::ReturnPathCrossWorkload, change, loss, summary, consequence))
+    Some(loss_message::finding(RuleId::ReturnPathCrossWorkload, change, loss, summary, consequence))
 }

@@ -1,6 +1,7 @@
+use super::loss::Loss;
 use super::policy_change::PolicyChange;
-use super::reply::{Grade, Loss};
-use super::{Doc, Finding, allowance};
+use super::reply::Grade;
+use super::{Doc, Finding, loss_message};
 use crate::config::RuleId;
 
 pub const DOC: Doc = Doc {
@@ -47,11 +48,11 @@ pub fn check(change: &PolicyChange, loss: &Loss) -> Option<Finding> {
     }
     let summary = format!(
         "{}, but replies to {} are dropped at their {}{}",
-        allowance::describe(change, loss),
+        loss_message::describe(change, loss),
         change.ephemeral,
         loss.damage.directions(),
-        allowance::reservation(loss),
+        loss_message::reservation(loss),
     );
     let consequence = "When the network plugin loses connection state, those connections hang.";
-    Some(allowance::finding(RuleId::ReturnPathMissing, change, loss, summary, consequence))
+    Some(loss_message::finding(RuleId::ReturnPathMissing, change, loss, summary, consequence))
 }

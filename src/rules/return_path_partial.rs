@@ -1,6 +1,7 @@
+use super::loss::Loss;
 use super::policy_change::PolicyChange;
-use super::reply::{Grade, Loss};
-use super::{Doc, Finding, allowance};
+use super::reply::Grade;
+use super::{Doc, Finding, loss_message};
 use crate::config::RuleId;
 use crate::model::text::plain;
 
@@ -20,11 +21,11 @@ pub fn check(change: &PolicyChange, loss: &Loss) -> Option<Finding> {
     }
     let summary = format!(
         "{}, but replies to {} are not allowed; allow all of {}",
-        allowance::describe(change, loss),
+        loss_message::describe(change, loss),
         plain(&loss.damage.gap.to_string(), 40),
         change.ephemeral,
     );
     let consequence =
         "When the network plugin loses connection state, connections from those ports hang.";
-    Some(allowance::finding(RuleId::ReturnPathPartial, change, loss, summary, consequence))
+    Some(loss_message::finding(RuleId::ReturnPathPartial, change, loss, summary, consequence))
 }
