@@ -16,6 +16,7 @@ const ROUNDS: usize = 12;
 const WRITES: usize = 150;
 const NO_HOOK: &str = "no hook";
 const SKIPS: [&str; 2] = ["skips us: a label changes", "skips us: an annotation changes"];
+const IDLE: &str = "our hooks, with a trivial condition";
 const CALLS_US: &str = "calls us";
 const CALLS_OPA: &str = "calls OPA";
 
@@ -44,6 +45,14 @@ pub fn run() {
     theirs["webhooks"][0]["clientConfig"] =
         json!({"service": service, "caBundle": encoded(&peers.ca)});
 
+    // What any two hooks with match conditions cost, before their expressions do anything.
+    let mut idle = ours.clone();
+    idle["metadata"]["name"] = json!("idle");
+    for hook in idle["webhooks"].as_array_mut().unwrap() {
+        hook["matchConditions"] =
+            json!([{"name": "never", "expression": "has(request.dryRun) && request.dryRun"}]);
+    }
+
     let zone = |name| (name, "annotations", ZONE);
     let mut guards = [
         Guard { objects: Vec::new(), writes: vec![zone(NO_HOOK)] },
@@ -51,6 +60,7 @@ pub fn run() {
             objects: vec![ours],
             writes: vec![(SKIPS[0], "labels", "n"), (SKIPS[1], "annotations", "n"), zone(CALLS_US)],
         },
+        Guard { objects: vec![idle], writes: vec![zone(IDLE)] },
         Guard { objects: vec![theirs], writes: vec![zone(CALLS_OPA)] },
         Guard { objects: documents(include_str!("vap.yaml")), writes: vec![zone("CEL policy")] },
     ];
@@ -103,7 +113,7 @@ pub fn run() {
         "Write | p50 ms | x no hook | p99 ms",
     );
     let p50 = |name| quantile(latencies[name].iter().copied(), 50);
-    for name in [NO_HOOK, SKIPS[0], SKIPS[1], CALLS_US, CALLS_OPA, "CEL policy"] {
+    for name in [NO_HOOK, IDLE, SKIPS[0], SKIPS[1], CALLS_US, CALLS_OPA, "CEL policy"] {
         println!(
             "| {name} | {:.2} | {:.2} | {:.2} |",
             p50(name),
