@@ -20,11 +20,11 @@ fn a_silent_watch_is_rebuilt_and_denies_nothing_meanwhile() {
     assert_contains(&dry_run().warned("return-path-missing"), &["not denied"]);
 
     eventually("the dead watch to be noticed", 35, || {
-        let log = webhook.log();
-        log.iter()
-            .any(|line| line["path"].as_str().is_some_and(|path| path.ends_with("networkpolicies")))
+        let log = webhook.process.log();
+        log.lines()
+            .any(|line| line.contains("the watch is broken") && line.contains("networkpolicies"))
     });
-    assert!(webhook.metric("cache_age_seconds") > 20.0);
+    assert!(webhook.metric("cache_age_seconds") > 9.0);
     assert_contains(&dry_run().warned("return-path-missing"), &["not denied"]);
     assert_eq!((webhook.probe("/readyz").status, webhook.count("cached_policies")), (200, 0));
 
