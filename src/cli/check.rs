@@ -75,6 +75,9 @@ impl Check {
                 "LoadBalancer Services are judged only against their stored form: add --old or --cluster",
             );
         }
+        if files.inventory.policies.is_empty() && files.inventory.services.is_empty() {
+            complain("the input has no NetworkPolicy and no Service to judge");
+        }
         let has_failed = files.complain() | stored.as_ref().is_some_and(Files::complain);
         Ok(Outcome::of(items.iter().any(|item| item.would_deny), has_failed))
     }

@@ -80,8 +80,9 @@ impl Reader<'_> {
     fn object(&mut self, node: &Node, implied: Option<(&str, &str)>) {
         let field = |name| node.child(name).and_then(Node::text);
         let version = field("apiVersion").or(implied.map(|(version, _)| version));
+        let is_policy_shaped = node.at(["spec", "podSelector"]).is_some();
         let Some(kind) = field("kind").or(implied.map(|(_, kind)| kind)) else {
-            if node.at(["spec", "podSelector"]).is_some() {
+            if is_policy_shaped {
                 self.complain((
                     node.line,
                     "this looks like a policy, but it has no `kind`".to_owned(),
@@ -98,18 +99,15 @@ impl Reader<'_> {
         let group = version.map(|version| version.rsplit_once('/').map_or("", |(group, _)| group));
         let outcome = match (group, kind) {
             (Some("networking.k8s.io"), "NetworkPolicy") => self.policy(node),
-            (None | Some("" | "extensions"), "NetworkPolicy") => Err((
+            // Vendors' kinds of the same name have no podSelector.
+            (_, "NetworkPolicy") if is_policy_shaped => Err((
                 node.line,
                 "a NetworkPolicy needs `apiVersion: networking.k8s.io/v1`".to_owned(),
             )),
-            (Some("networking.k8s.io"), _)
-                if strsim::levenshtein(&kind.to_lowercase(), "networkpolicy") < 4 =>
-            {
-                Err((
-                    node.line_of(&["kind".into()]),
-                    format!("unknown kind `{kind}`; did you mean `NetworkPolicy`?"),
-                ))
-            }
+            (Some("networking.k8s.io"), _) if is_policy_shaped => Err((
+                node.line_of(&["kind".into()]),
+                format!("unknown kind `{kind}`; did you mean `NetworkPolicy`?"),
+            )),
             (Some(""), "Service") => self.service(node),
             (Some(""), "Namespace") => {
                 decode(node, &node.to_json()).map(|object: WorkloadObject| {

@@ -178,6 +178,7 @@ fn a_broken_file_is_named_with_its_line_and_cause_and_the_others_are_judged() {
             ":4:",
             "did you mean `NetworkPolicy`?",
         ),
+        (plain.replace("networking.k8s.io", "networking.k8.io"), ":3:", "networking.k8s.io/v1"),
         (plain.replace("name: other", "name: {{ .Release.Name }}"), ":6:", "helm template"),
         (format!("{{{{- if .Values.enabled }}}}\n{plain}{{{{- end }}}}\n"), ":1:", "helm template"),
         (plain.replace("[Ingress]", "[Ingress"), ":1", "not valid YAML"),
@@ -205,13 +206,14 @@ fn a_broken_file_is_named_with_its_line_and_cause_and_the_others_are_judged() {
 }
 
 #[test]
-fn a_path_with_nothing_to_judge_is_a_failure() {
+fn input_with_nothing_to_judge_is_named() {
     let scratch = Scratch::new();
     assert_contains(&check(&scratch.path(""), "").exits(2).stderr, &["holds no .yaml"]);
     assert_contains(
         &check(&scratch.path("absent"), "").exits(2).stderr,
         &["absent", "No such file"],
     );
+    assert_contains(&check("-", "").ok().stderr, &["no NetworkPolicy and no Service"]);
     assert_contains(&check("/dev/zero", "").exits(2).stderr, &["larger than 64 MiB"]);
 }
 
