@@ -39,4 +39,4 @@ generate: ## Rewrite the generated manifests and pages
 lint: ## Check formatting, and run clippy with warnings denied
 	cargo fmt --check
 	cargo clippy --locked --all-targets --test demo -- -D warnings
-	cargo check --locked
+	cargo check --locked --all-targets
