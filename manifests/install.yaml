@@ -255,6 +255,8 @@ webhooks:
       oldObject.spec.type == 'LoadBalancer' && !has(oldObject.metadata.deletionTimestamp)
       && has(oldObject.metadata.annotations)
       && oldObject.metadata.annotations != object.metadata.?annotations.orValue({})
+      && (size(oldObject.metadata.annotations) > 100
+        || oldObject.metadata.annotations.exists(key, object.metadata.?annotations[?key].orValue('').trim() == ''))
       && [
         ["service.beta.kubernetes.io/cce-load-balancer-id","service.beta.kubernetes.io/cce-load-balancer-cce-add-id","service.beta.kubernetes.io/cce-load-balancer-exist-id"],
         ["service.beta.kubernetes.io/cce-load-balancer-cce-add-id","service.beta.kubernetes.io/cce-load-balancer-id","service.beta.kubernetes.io/cce-load-balancer-exist-id"],
@@ -324,7 +326,8 @@ webhooks:
     expression: |-
       oldObject.spec.type == 'LoadBalancer' && !has(oldObject.metadata.deletionTimestamp)
       && (oldObject.metadata.?annotations.orValue({}) != object.metadata.?annotations.orValue({})
-        && [
+        && [oldObject.metadata.?annotations.orValue({}), object.metadata.?annotations.orValue({})]
+        .exists(annotations, size(annotations) > 100 || annotations.exists(key, key in [
           "service.beta.kubernetes.io/alibaba-cloud-loadbalancer-id",
           "service.beta.kubernetes.io/alicloud-loadbalancer-id",
           "service.beta.kubernetes.io/aws-load-balancer-type",
@@ -384,7 +387,7 @@ webhooks:
           "kubernetes.xelon.ch/load-balancer-cluster-virtual-ip-id",
           "kubernetes.xelon.ch/load-balancer-cluster-id",
           "kubernetes.xelon.ch/load-balancer-cluster-forwarding-rule-ids"
-        ].exists(key, oldObject.metadata.?annotations[?key] != object.metadata.?annotations[?key])
+        ] && oldObject.metadata.?annotations[?key] != object.metadata.?annotations[?key]))
         || oldObject.metadata.?finalizers.orValue([]) != object.metadata.?finalizers.orValue([])
         && ["service.kubernetes.io/load-balancer-cleanup","service.k8s.alibaba/resources","service.k8s.alibaba/nlb","service.k8s.aws/resources"]
           .exists(name, name in oldObject.metadata.?finalizers.orValue([])
@@ -392,6 +395,8 @@ webhooks:
         || oldObject.spec.?loadBalancerIP != object.spec.?loadBalancerIP)
       && !(has(oldObject.metadata.annotations)
         && oldObject.metadata.annotations != object.metadata.?annotations.orValue({})
+        && (size(oldObject.metadata.annotations) > 100
+          || oldObject.metadata.annotations.exists(key, object.metadata.?annotations[?key].orValue('').trim() == ''))
         && [
           ["service.beta.kubernetes.io/cce-load-balancer-id","service.beta.kubernetes.io/cce-load-balancer-cce-add-id","service.beta.kubernetes.io/cce-load-balancer-exist-id"],
           ["service.beta.kubernetes.io/cce-load-balancer-cce-add-id","service.beta.kubernetes.io/cce-load-balancer-id","service.beta.kubernetes.io/cce-load-balancer-exist-id"],

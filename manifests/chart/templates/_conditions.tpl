@@ -1,6 +1,8 @@
 {{/*
 The match conditions, made from providers.yaml and the configuration. Each hook has one expression,
 because the API server evaluates all of a hook's conditions but stops early within one.
+They walk a Service's few annotations before, or in place of, the long table. Past 100 annotations
+they do not, because an expression that meets the API server's cost limit fails the write.
 */}}
 
 {{- define "tether.table" -}}
@@ -38,6 +40,8 @@ oldObject.spec.type == 'LoadBalancer' && !has(oldObject.metadata.deletionTimesta
 {{- $table := include "tether.table" . | fromJson -}}
 has(oldObject.metadata.annotations)
 && oldObject.metadata.annotations != object.metadata.?annotations.orValue({})
+&& (size(oldObject.metadata.annotations) > 100
+  || oldObject.metadata.annotations.exists(key, object.metadata.?annotations[?key].orValue('').trim() == ''))
 && [
   {{- range $index, $keys := $table.ids }}{{ if $index }},{{ end }}
   {{ toRawJson $keys }}
@@ -77,11 +81,12 @@ matchConditions:
   expression: |-
     {{ include "tether.isLive" . }}
     && (oldObject.metadata.?annotations.orValue({}) != object.metadata.?annotations.orValue({})
-      && [
+      && [oldObject.metadata.?annotations.orValue({}), object.metadata.?annotations.orValue({})]
+      .exists(annotations, size(annotations) > 100 || annotations.exists(key, key in [
         {{- range $index, $key := $table.keys }}{{ if $index }},{{ end }}
         {{ toRawJson $key }}
         {{- end }}
-      ].exists(key, oldObject.metadata.?annotations[?key] != object.metadata.?annotations[?key])
+      ] && oldObject.metadata.?annotations[?key] != object.metadata.?annotations[?key]))
       || oldObject.metadata.?finalizers.orValue([]) != object.metadata.?finalizers.orValue([])
       && {{ toRawJson $table.finalizers }}
         .exists(name, name in oldObject.metadata.?finalizers.orValue([])

@@ -284,6 +284,7 @@ fn with_the_webhook_stopped_only_a_drop_is_refused() {
     for patch in [
         json!({"metadata": {"labels": {"a": "b"}}}),
         annotations(&json!({"a": "b", ZONE: null})),
+        annotations(&(0..30_000).map(|n| (n.to_string(), json!("x"))).collect()),
         annotations(&json!({ID: "second"})),
         json!({"metadata": {"finalizers": null}}),
         annotations(&json!({ID: null, "kube-tether.io/release": "second"})),
