@@ -27,7 +27,10 @@ pub use self::error::{ApiError, causes};
 pub use self::resource::{Resource, escape, with_query};
 
 const CALL_DEADLINE: Duration = Duration::from_secs(10);
-const PAGE_SIZE: usize = 250;
+const SMALLEST_PAGE: i64 = 250;
+const LARGEST_PAGE: i64 = 2000;
+/// For each page the API server walks all that remains, so a long list is read in larger pages.
+const PAGES_AIMED_AT: i64 = 50;
 
 pub struct ApiServer {
     config: kube::Config,
@@ -106,12 +109,14 @@ impl ApiServer {
     /// Hands over each item as JSON, a page at a time, and returns the list's resource version.
     /// The caller decodes the items, so that one bad object cannot break the list.
     pub async fn list(&self, path: &str, mut each: impl FnMut(&str)) -> Result<String, ApiError> {
-        let mut next = String::new();
+        let (mut next, mut limit) = (String::new(), SMALLEST_PAGE);
         loop {
-            let uri = with_query(path, &format!("limit={PAGE_SIZE}&continue={}", escape(&next)));
+            let uri = with_query(path, &format!("limit={limit}&continue={}", escape(&next)));
             let response = self.call(Request::get(uri).body(Body::empty())).await?;
             let page: Page = serde_json::from_slice(response.body())?;
             page.items.iter().flatten().for_each(|item| each(item.get()));
+            let remaining = page.metadata.remaining_item_count.unwrap_or_default();
+            limit = (remaining / PAGES_AIMED_AT).clamp(limit, LARGEST_PAGE);
             next = page.metadata.continue_.unwrap_or_default();
             if next.is_empty() {
                 return Ok(page.metadata.resource_version.unwrap_or_default());
