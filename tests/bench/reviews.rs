@@ -8,7 +8,7 @@ use crate::support::fixture;
 use crate::{at_least, at_most, quantile, table};
 
 const CONNECTIONS: usize = 8;
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 9;
 const BODIES: [(&str, &str, bool); 2] = [
     ("admitted policy", "networkpolicy-create-zookeeper-fixed", true),
     ("denied Service", "service-update-strimzi-like-replace-drops-id", false),

@@ -25,7 +25,12 @@ pub struct Reply {
 
 #[expect(deprecated, reason = "the same provider as the product's")]
 pub fn crypto() -> Arc<rustls::crypto::CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+    // The API server's choice. The library's own is P-384, which costs several times as much.
+    let kx_groups = vec![rustls::crypto::ring::kx_group::X25519];
+    Arc::new(rustls::crypto::CryptoProvider {
+        kx_groups,
+        ..rustls::crypto::ring::default_provider()
+    })
 }
 
 pub fn chain(pem: &str) -> Vec<CertificateDer<'static>> {
