@@ -28,6 +28,8 @@ pub struct Inventory {
     owners: Owners,
     /// What could not be read. Everything else is still there.
     pub problems: Vec<Problem>,
+    /// The same, for what has no line: a path, a list, or an object in a cluster.
+    pub failures: Vec<String>,
 }
 
 pub struct Entry<T> {

@@ -1,7 +1,6 @@
 //! `kube-tether audit`.
 
-use super::input;
-use super::{ClusterArgs, ConfigArg, Outcome, complain, print};
+use super::{ClusterArgs, ConfigArg, Outcome, input, print};
 use crate::cluster::Cluster;
 use crate::config::{ALLOW_ANNOTATION, Config, RELEASE_ANNOTATION};
 use crate::engine::{self, PolicyWrite};
@@ -48,7 +47,7 @@ impl Audit {
         let knows_endpoints = survey.endpoints(namespace, &exposures).await?;
         let (plugins, other_policy_groups) =
             (survey.plugins().await?, survey.other_policy_groups().await);
-        let (inventory, failures) = survey.finish();
+        let inventory = survey.finish();
 
         let mut findings = self.in_policies(&inventory, &config);
         for (id, _, verdict) in exposures.judge(&config).into_iter().filter(|_| knows_endpoints) {
@@ -67,10 +66,8 @@ impl Audit {
             Format::Text => report.to_string(),
             Format::Json => report::json(&report)?,
         })?;
-        for failure in &failures {
-            complain(failure);
-        }
-        Ok(Outcome::of(report.findings.iter().any(|item| item.would_deny), !failures.is_empty()))
+        let has_failed = input::report_unread(&inventory);
+        Ok(Outcome::of(report.findings.iter().any(|item| item.would_deny), has_failed))
     }
 
     fn in_policies(&self, inventory: &Inventory, config: &Config) -> Vec<Item> {

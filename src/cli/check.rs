@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use super::input::{self, Files};
-use super::{ClusterArgs, ConfigArg, Outcome, complain, print};
+use super::{ClusterArgs, ConfigArg, Outcome, complain, input, print};
 use crate::cluster::Cluster;
 use crate::config::{Action, Config, Origin};
 use crate::engine::{self, PolicyWrite, Prior, ServiceWrite};
@@ -53,13 +52,12 @@ enum Format {
 impl Check {
     pub(super) async fn run(self) -> anyhow::Result<Outcome> {
         let config = self.config.load()?;
-        let files = Files::read(&self.paths, &self.namespace);
-        let stored = self.stored(&files.inventory).await?;
-        let mut items =
-            self.judge(&files.inventory, stored.as_ref().map(|stored| &stored.inventory), &config);
-        let problems = &files.inventory.problems;
+        let written = input::read(&self.paths, &self.namespace);
+        let stored = self.stored(&written).await?;
+        let mut items = self.judge(&written, stored.as_ref(), &config);
+        let problems = &written.problems;
         print(&match self.output {
-            Format::Text => self.text(&items, &files.inventory),
+            Format::Text => self.text(&items, &written),
             Format::Json => report::json(&BTreeMap::from([("findings", &items)]))?,
             Format::Sarif => report::json(&sarif::document(&items, problems))?,
             Format::Github => {
@@ -69,22 +67,23 @@ impl Check {
         })?;
         if stored.is_none()
             && matches!(self.output, Format::Text)
-            && files.inventory.services.values().any(|entry| entry.object.is_live_load_balancer())
+            && written.services.values().any(|entry| entry.object.is_live_load_balancer())
         {
             complain(
                 "LoadBalancer Services are judged only against their stored form: add --old or --cluster",
             );
         }
-        if files.inventory.policies.is_empty() && files.inventory.services.is_empty() {
+        if written.policies.is_empty() && written.services.is_empty() {
             complain("the input has no NetworkPolicy and no Service to judge");
         }
-        let has_failed = files.complain() | stored.as_ref().is_some_and(Files::complain);
+        let has_failed =
+            input::report_unread(&written) | stored.as_ref().is_some_and(input::report_unread);
         Ok(Outcome::of(items.iter().any(|item| item.would_deny), has_failed))
     }
 
-    async fn stored(&self, written: &Inventory) -> anyhow::Result<Option<Files>> {
+    async fn stored(&self, written: &Inventory) -> anyhow::Result<Option<Inventory>> {
         if !self.cluster {
-            return Ok((!self.old.is_empty()).then(|| Files::read(&self.old, &self.namespace)));
+            return Ok((!self.old.is_empty()).then(|| input::read(&self.old, &self.namespace)));
         }
         let api = self.connection.connect().await?;
         let mut survey = input::survey(&api);
@@ -101,8 +100,7 @@ impl Check {
         if !written.policies.is_empty() {
             survey.namespaces().await?;
         }
-        let (inventory, failures) = survey.finish();
-        Ok(Some(Files { inventory, failures }))
+        Ok(Some(survey.finish()))
     }
 
     fn text(&self, items: &[Item], inventory: &Inventory) -> String {

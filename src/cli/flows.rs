@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::{anyhow, bail};
 
-use super::input::{self, Files};
-use super::{ClusterArgs, ConfigArg, Outcome, complain, print};
+use super::{ClusterArgs, ConfigArg, Outcome, complain, input, print};
 use crate::engine::flows::{Query, flows};
+use crate::manifest::Inventory;
 use crate::model::pod::Workload;
 use crate::model::text::nearest;
 use crate::report::flows as render;
@@ -47,9 +47,9 @@ enum Format {
 
 impl Flows {
     pub(super) async fn run(self) -> anyhow::Result<Outcome> {
-        let (config, files) = (self.config.load()?, self.read().await?);
-        let has_failed = files.complain();
-        let workloads = files.inventory.workloads();
+        let (config, inventory) = (self.config.load()?, self.read().await?);
+        let has_failed = input::report_unread(&inventory);
+        let workloads = inventory.workloads();
         if workloads.is_empty() {
             complain("there are no workloads, so there are no flows; policies alone have no pods");
         }
@@ -59,7 +59,7 @@ impl Flows {
             explain: self.from.is_some() || self.to.is_some(),
             ephemeral: config.ephemeral,
         };
-        let flows = flows(&files.inventory.to_cluster(), &query)
+        let flows = flows(&inventory.to_cluster(), &query)
             .map_err(|_| anyhow!("there are too many flows"))?;
         print(&match self.output {
             Format::Table => render::table(&flows)?,
@@ -70,20 +70,19 @@ impl Flows {
         Ok(Outcome::of(false, has_failed))
     }
 
-    async fn read(&self) -> anyhow::Result<Files> {
+    async fn read(&self) -> anyhow::Result<Inventory> {
         let namespace = self.namespace.as_deref();
         if !self.cluster {
-            return Ok(Files::read(&self.paths, namespace.unwrap_or("default")));
+            return Ok(input::read(&self.paths, namespace.unwrap_or("default")));
         }
         let api = self.connection.connect().await?;
         let mut survey = input::survey(&api);
         if !survey.policies(namespace).await? {
-            bail!("{}", survey.finish().1.join("; "));
+            bail!("{}", survey.finish().failures.join("; "));
         }
         survey.namespaces().await?;
         survey.workloads(namespace).await?;
-        let (inventory, failures) = survey.finish();
-        Ok(Files { inventory, failures })
+        Ok(survey.finish())
     }
 }
 

@@ -15,74 +15,66 @@ use crate::watch::survey::Survey;
 const MOST_BYTES: u64 = 64 << 20;
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
-#[derive(Default)]
-pub struct Files {
-    pub inventory: Inventory,
-    /// Paths that could not be opened.
-    pub failures: Vec<String>,
+pub fn read(paths: &[PathBuf], namespace: &str) -> Inventory {
+    let mut inventory = Inventory::default();
+    for path in paths {
+        if path == Path::new("-") {
+            add(&mut inventory, "<stdin>".to_owned(), read_text(io::stdin().lock()), namespace);
+        } else {
+            walk(&mut inventory, path, namespace);
+        }
+    }
+    inventory
 }
 
-impl Files {
-    pub fn read(paths: &[PathBuf], namespace: &str) -> Self {
-        let mut files = Self::default();
-        for path in paths {
-            if path == Path::new("-") {
-                files.add("<stdin>".to_owned(), read_text(io::stdin().lock()), namespace);
-            } else {
-                files.walk(path, namespace);
-            }
-        }
-        files
+/// Prints what could not be read, and returns whether there was any.
+pub fn report_unread(inventory: &Inventory) -> bool {
+    inventory.failures.iter().for_each(|failure| complain(failure));
+    for problem in &inventory.problems {
+        _ = io::Write::write_all(&mut anstream::stderr(), human::problem(problem).as_bytes());
     }
+    !inventory.failures.is_empty() || !inventory.problems.is_empty()
+}
 
-    /// Prints what could not be read, and returns whether there was any.
-    pub fn complain(&self) -> bool {
-        self.failures.iter().for_each(|failure| complain(failure));
-        for problem in &self.inventory.problems {
-            _ = io::Write::write_all(&mut anstream::stderr(), human::problem(problem).as_bytes());
-        }
-        !self.failures.is_empty() || !self.inventory.problems.is_empty()
-    }
-
-    fn walk(&mut self, root: &Path, namespace: &str) {
-        let walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
-        let mut found = false;
-        for entry in walk
-            .filter_entry(|e| e.depth() == 0 || !e.file_name().as_encoded_bytes().starts_with(b"."))
-        {
-            match entry {
-                Ok(entry) if entry.file_type().is_dir() => continue,
-                Ok(entry) => {
-                    let extension = entry.path().extension().unwrap_or_default();
-                    if entry.depth() > 0
-                        && !EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
-                    {
-                        continue;
-                    }
-                    let path = entry.path().strip_prefix(".").unwrap_or(entry.path());
-                    self.add(
-                        path.display().to_string(),
-                        File::open(path).and_then(read_text),
-                        namespace,
-                    );
+fn walk(inventory: &mut Inventory, root: &Path, namespace: &str) {
+    let walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
+    let mut found = false;
+    for entry in
+        walk.filter_entry(|e| e.depth() == 0 || !e.file_name().as_encoded_bytes().starts_with(b"."))
+    {
+        match entry {
+            Ok(entry) if entry.file_type().is_dir() => continue,
+            Ok(entry) => {
+                let extension = entry.path().extension().unwrap_or_default();
+                if entry.depth() > 0
+                    && !EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
+                {
+                    continue;
                 }
-                Err(cause) => self.failures.push(match cause.path().zip(cause.io_error()) {
-                    Some((path, cause)) => format!("cannot read {}: {cause}", path.display()),
-                    None => cause.to_string(),
-                }),
+                let path = entry.path().strip_prefix(".").unwrap_or(entry.path());
+                add(
+                    inventory,
+                    path.display().to_string(),
+                    File::open(path).and_then(read_text),
+                    namespace,
+                );
             }
-            found = true;
+            Err(cause) => inventory.failures.push(match cause.path().zip(cause.io_error()) {
+                Some((path, cause)) => format!("cannot read {}: {cause}", path.display()),
+                None => cause.to_string(),
+            }),
         }
-        if !found {
-            self.failures.push(format!("{} holds no .yaml, .yml or .json file", root.display()));
-        }
+        found = true;
     }
+    if !found {
+        inventory.failures.push(format!("{} holds no .yaml, .yml or .json file", root.display()));
+    }
+}
 
-    fn add(&mut self, name: String, text: io::Result<String>, namespace: &str) {
-        match text {
-            Ok(text) => self.inventory.read(name, text, namespace),
-            Err(cause) => self.failures.push(format!("cannot read {name}: {cause}")),
-        }
+fn add(inventory: &mut Inventory, name: String, text: io::Result<String>, namespace: &str) {
+    match text {
+        Ok(text) => inventory.read(name, text, namespace),
+        Err(cause) => inventory.failures.push(format!("cannot read {name}: {cause}")),
     }
 }
 

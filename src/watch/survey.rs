@@ -37,22 +37,15 @@ pub struct Survey<'a> {
     api: &'a ApiServer,
     progress: Progress,
     pub inventory: Inventory,
-    failures: Vec<String>,
 }
 
 impl<'a> Survey<'a> {
     pub fn new(api: &'a ApiServer, progress: impl Fn(&str, usize) + 'static) -> Self {
-        Self {
-            api,
-            progress: Box::new(progress),
-            inventory: Inventory::default(),
-            failures: Vec::new(),
-        }
+        Self { api, progress: Box::new(progress), inventory: Inventory::default() }
     }
 
-    /// What was read, and what could not be.
-    pub fn finish(self) -> (Inventory, Vec<String>) {
-        (self.inventory, self.failures)
+    pub fn finish(self) -> Inventory {
+        self.inventory
     }
 
     pub async fn policies(&mut self, namespace: Option<&str>) -> Result<bool, ApiError> {
@@ -171,7 +164,7 @@ impl<'a> Survey<'a> {
         namespace: Option<&str>,
         mut put: impl FnMut(&mut Inventory, Key, &str) -> serde_json::Result<()>,
     ) -> Result<bool, ApiError> {
-        let Self { api, progress, inventory, failures } = self;
+        let Self { api, progress, inventory } = self;
         let (plural, mut count) = (resource.plural, 0);
         let each = |json: &str| {
             count += 1;
@@ -179,7 +172,7 @@ impl<'a> Survey<'a> {
             let key = Key::of(json).unwrap_or_default();
             let name = format!("{}/{}", key.namespace, key.name);
             if let Err(cause) = put(inventory, key, json) {
-                failures.push(format!("cannot read {name} in {plural}: {cause}"));
+                inventory.failures.push(format!("cannot read {name} in {plural}: {cause}"));
             }
         };
         match api.list(&resource.path(namespace), each).await {
@@ -188,7 +181,7 @@ impl<'a> Survey<'a> {
                 Err(cause)
             }
             Err(cause) => {
-                failures.push(format!("cannot list {plural}: {cause}"));
+                inventory.failures.push(format!("cannot list {plural}: {cause}"));
                 Ok(false)
             }
         }
