@@ -13,11 +13,9 @@ use crate::model::pod::{NAMESPACE_NAME_LABEL, Workload};
 use crate::model::policy::{Direction, Policy};
 use crate::model::selector::Labels;
 use crate::model::service::Service;
+use crate::objects::Id;
 use crate::objects::workload::WorkloadObject;
 use crate::rules::Place;
-
-/// Namespace and name.
-pub type Id = (String, String);
 
 /// A later object replaces an earlier one of the same name, as it would when applied.
 #[derive(Default)]

@@ -10,6 +10,9 @@ pub mod service;
 pub mod webhooks;
 pub mod workload;
 
+/// Namespace and name.
+pub type Id = (String, String);
+
 /// A value that the API server would refuse.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]

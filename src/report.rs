@@ -10,8 +10,8 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::config::Action;
 use crate::engine::{Ruling, Verdict};
-use crate::manifest::{Id, Lines, Location};
-use crate::objects::Kind;
+use crate::manifest::{Lines, Location};
+use crate::objects::{Id, Kind};
 use crate::rules::Finding;
 
 /// A finding, and the object that has it.
@@ -39,6 +39,11 @@ impl Item {
         })
     }
 
+    /// A repair that cannot be made is a denial.
+    fn outcome(&self) -> Action {
+        if self.would_deny { Action::Deny } else { self.action }
+    }
+
     fn message(&self) -> String {
         format!("{}.\n{}", self.finding.summary, self.finding.advice.trim_end())
     }
@@ -50,8 +55,8 @@ impl Item {
 
     /// The words that SARIF, GitHub and compilers share.
     fn severity(&self) -> Severity {
-        match self.action {
-            _ if self.would_deny => Severity::Error,
+        match self.outcome() {
+            Action::Deny => Severity::Error,
             Action::Off | Action::Record => Severity::Note,
             _ => Severity::Warning,
         }
@@ -71,7 +76,7 @@ impl Serialize for Item {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("rule", &self.finding.rule)?;
-        map.serialize_entry("action", if self.would_deny { &Action::Deny } else { &self.action })?;
+        map.serialize_entry("action", &self.outcome())?;
         map.serialize_entry("kind", &self.kind)?;
         map.serialize_entry("namespace", &self.id.0)?;
         map.serialize_entry("name", &self.id.1)?;

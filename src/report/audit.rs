@@ -6,7 +6,6 @@ use std::fmt::{self, Display};
 use serde::Serialize;
 
 use super::{Item, count};
-use crate::config::Action;
 use crate::model::plugin::Plugin;
 use crate::model::text::plain;
 use crate::objects::Kind;
@@ -52,7 +51,7 @@ impl Display for Audit {
         let mut lines = BTreeMap::<&str, Vec<String>>::new();
         for item in &self.findings {
             let Item { kind, id: (namespace, name), finding, .. } = item;
-            let action = if item.would_deny { Action::Deny } else { item.action };
+            let action = item.outcome();
             let line = format!("{action:<7} {kind} {name}: {}: {}", finding.rule, finding.summary);
             lines.entry(namespace).or_default().push(line);
         }

@@ -15,7 +15,7 @@ pub fn finding(item: &Item) -> String {
         Severity::Warning => Level::WARNING,
         Severity::Note => Level::NOTE,
     };
-    let is_repaired = item.action == Action::Repair && !item.would_deny;
+    let is_repaired = item.outcome() == Action::Repair;
     let label = item.object() + if is_repaired { ", which the webhook would repair" } else { "" };
     let title = level.primary_title(&item.finding.summary).id(item.finding.rule.name());
     // The advice is outside the frame, so that its YAML can be copied as it is.

@@ -9,11 +9,8 @@ use super::follow::{Key, Mirror};
 use crate::config::{ALLOW_ANNOTATION, Config};
 use crate::engine::{self, Exposure, Verdict};
 use crate::model::service::{Service, ServiceType};
-use crate::objects::endpoints;
 use crate::objects::service::ServiceObject;
-
-/// Namespace and name.
-type Id = (String, String);
+use crate::objects::{Id, endpoints};
 
 /// Keeps only the objects that `read` makes something of.
 pub struct Table<T> {
