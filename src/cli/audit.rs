@@ -43,7 +43,7 @@ impl Audit {
             anyhow::bail!("there is no namespace {name}");
         }
         survey.workloads(namespace).await?;
-        survey.services(namespace, &exposures).await?;
+        survey.services(namespace, Some(&exposures)).await?;
         let knows_endpoints = survey.endpoints(namespace, &exposures).await?;
         let (plugins, other_policy_groups) =
             (survey.plugins().await?, survey.other_policy_groups().await);

@@ -10,7 +10,6 @@ use crate::engine::{self, PolicyWrite, Prior, ServiceWrite};
 use crate::manifest::Inventory;
 use crate::objects::{Kind, service};
 use crate::report::{self, Item, count, github, human, sarif};
-use crate::watch::exposure::Exposures;
 
 #[derive(Debug, clap::Args)]
 pub struct Check {
@@ -95,7 +94,7 @@ impl Check {
         for namespace in
             written.services.keys().map(|(namespace, _)| namespace).collect::<BTreeSet<_>>()
         {
-            survey.services(Some(namespace), &Exposures::default()).await?;
+            survey.services(Some(namespace), None).await?;
         }
         if !written.policies.is_empty() {
             survey.namespaces().await?;

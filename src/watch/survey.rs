@@ -80,10 +80,12 @@ impl<'a> Survey<'a> {
     pub async fn services(
         &mut self,
         namespace: Option<&str>,
-        exposures: &Exposures,
+        exposures: Option<&Exposures>,
     ) -> Result<bool, ApiError> {
         self.list(Resource::SERVICES, namespace, |inventory, key, json| {
-            exposures.services.put(&key, json);
+            if let Some(exposures) = exposures {
+                exposures.services.put(&key, json);
+            }
             let object = Service::from(serde_json::from_str::<ServiceObject>(json)?).into_owned();
             inventory.services.insert((key.namespace, key.name), Entry { object, lines: None });
             Ok(())
