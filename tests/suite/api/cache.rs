@@ -24,7 +24,8 @@ fn a_silent_watch_is_rebuilt_and_denies_nothing_meanwhile() {
         log.lines()
             .any(|line| line.contains("the watch is broken") && line.contains("networkpolicies"))
     });
-    assert!(webhook.metric("cache_age_seconds") > 9.0);
+    // A watch that was still being opened is given up after 10 s, not 25.
+    eventually("the gauge to show it", 15, || webhook.metric("cache_age_seconds") > 20.0);
     assert_contains(&dry_run().warned("return-path-missing"), &["not denied"]);
     assert_eq!((webhook.probe("/readyz").status, webhook.count("cached_policies")), (200, 0));
 

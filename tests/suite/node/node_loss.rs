@@ -14,8 +14,8 @@ use crate::support::process::free_port;
 use crate::support::{fixture, http, yaml};
 
 const UNLIMITED: &str = "--keep-alive-per-peer=1000";
-/// The load runs in steps of 250 ms. The dead endpoint lingers for the first 10 s of 14.
 const BURST: usize = 30;
+/// The load runs in steps of 250 ms. The dead endpoint lingers for the first 10 s of 14.
 const STEPS: u32 = 56;
 const LINGERS: u32 = 40;
 
