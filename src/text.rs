@@ -65,6 +65,25 @@ pub fn escape_hidden(document: String) -> String {
     document.chars().map(escape).collect()
 }
 
+/// As `serde_json` would. That looks at each byte by itself, and denials and log lines are long.
+pub fn write_json_string(json: &mut Vec<u8>, text: &str) {
+    let (bytes, mut written) = (text.as_bytes(), 0);
+    let least =
+        bytes.iter().map(|byte| if *byte == b'\n' { b' ' } else { *byte }).fold(u8::MAX, u8::min);
+    if least < b' ' {
+        _ = serde_json::to_writer(json, text);
+        return;
+    }
+    json.push(b'"');
+    for at in memchr::memchr3_iter(b'"', b'\\', b'\n', bytes) {
+        json.extend(bytes.get(written..at).unwrap_or_default());
+        json.extend([b'\\', bytes.get(at).copied().filter(|own| *own != b'\n').unwrap_or(b'n')]);
+        written = at + 1;
+    }
+    json.extend(bytes.get(written..).unwrap_or_default());
+    json.push(b'"');
+}
+
 /// The same documents, spelt so that no deployment tool takes them as a reason to delete.
 pub fn escape_force_trigger(document: &str) -> Cow<'_, str> {
     break_trigger(document, unicode_escape)
@@ -100,12 +119,12 @@ fn is_word(text: &str, is_punctuation: impl Fn(u8) -> bool) -> bool {
 }
 
 fn has_trigger(text: &str) -> bool {
-    // Its rarest letter is the seventh.
     let (bytes, word) = (text.as_bytes(), FORCE_TRIGGER.as_bytes());
-    memchr::memchr2_iter(b'b', b'B', bytes).any(|at| {
-        let around = at.checked_sub(6).and_then(|start| bytes.get(start..start + word.len()));
-        around.is_some_and(|own| own.eq_ignore_ascii_case(word))
-    })
+    // Few texts have a double m, and the compiler looks for one with vector instructions.
+    let pairs = bytes.iter().zip(bytes.get(1..).unwrap_or_default());
+    let difference = |(a, b): (&u8, &u8)| ((a | 0x20) ^ b'm') | ((b | 0x20) ^ b'm');
+    pairs.map(difference).fold(u8::MAX, u8::min) == 0
+        && bytes.windows(word.len()).any(|own| own.eq_ignore_ascii_case(word))
 }
 
 fn break_trigger(text: &str, respell: impl Fn(char) -> String) -> Cow<'_, str> {
@@ -138,6 +157,15 @@ mod tests {
             let script = format!("printf '[%s]' {word}");
             let output = std::process::Command::new("sh").args(["-c", &script]).output().unwrap();
             assert_eq!(String::from_utf8(output.stdout).unwrap(), format!("[{text}]"));
+        }
+    }
+
+    #[test]
+    fn a_json_string_is_written_as_serde_json_would() {
+        for text in ["", "plain", "\"a\\b\"\n\né\u{7f}", "tab\t\u{0}\n"] {
+            let mut json = Vec::new();
+            write_json_string(&mut json, text);
+            assert_eq!(json, serde_json::to_vec(text).unwrap());
         }
     }
 

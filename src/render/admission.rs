@@ -15,9 +15,9 @@ use crate::engine::{Ruling, Unfinished, Verdict};
 use crate::formats::review::{Review, Write};
 use crate::rules::policy::{connection_blocked, return_path_missing};
 use crate::rules::service::lb_id_dropped;
-use crate::text::plain;
+use crate::text::{plain, write_json_string};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::EnumString)]
 #[strum(serialize_all = "lowercase")]
 pub enum Hook {
     Validate,
@@ -73,30 +73,11 @@ pub fn respond(
         };
         body.pop();
         body.extend(head.as_bytes());
-        write_long_string(&mut body, message)?;
+        write_json_string(&mut body, message);
         body.extend(b"}}");
     }
     body.push(b'}');
     Ok(body)
-}
-
-/// `serde_json` looks at each byte by itself, and a denial is long.
-fn write_long_string(body: &mut Vec<u8>, text: &str) -> serde_json::Result<()> {
-    let (bytes, mut written) = (text.as_bytes(), 0);
-    if bytes.iter().map(|byte| if *byte == b'\n' { b' ' } else { *byte }).fold(u8::MAX, u8::min)
-        < b' '
-    {
-        return serde_json::to_writer(body, text);
-    }
-    body.push(b'"');
-    for at in memchr::memchr3_iter(b'"', b'\\', b'\n', bytes) {
-        body.extend(bytes.get(written..at).unwrap_or_default());
-        body.extend([b'\\', bytes.get(at).copied().filter(|own| *own != b'\n').unwrap_or(b'n')]);
-        written = at + 1;
-    }
-    body.extend(bytes.get(written..).unwrap_or_default());
-    body.push(b'"');
-    Ok(())
 }
 
 fn validation(review: &Review, verdict: &Verdict, config: &Config) -> Response<'static> {
@@ -160,16 +141,4 @@ fn audit_annotations<'a>(
             .or_insert_with(|| format!("{action}: {}", plain(&finding.cause, 512)));
     }
     annotations
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_long_string_is_written_as_serde_json_would() {
-        for text in ["", "plain", "\"a\\b\"\n\né\u{7f}", "tab\t\u{0}\n"] {
-            let mut body = Vec::new();
-            super::write_long_string(&mut body, text).unwrap();
-            assert_eq!(body, serde_json::to_vec(text).unwrap());
-        }
-    }
 }

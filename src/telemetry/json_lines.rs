@@ -1,7 +1,6 @@
 //! One JSON object for each log event.
 //!
-//! A denial's line takes 6,400 instructions (0.8 µs) here and 19,000 (2.7 µs) in the JSON format of
-//! `tracing-subscriber`. The difference is 6% of a whole denied review.
+//! The JSON format of `tracing-subscriber` takes three times the instructions, and every denial is logged.
 
 use std::fmt::Debug;
 use std::io::Write;
@@ -11,6 +10,11 @@ use tracing::field::{Field, Visit};
 use tracing::{Event, Subscriber};
 use tracing_subscriber::fmt::MakeWriter;
 use tracing_subscriber::layer::{Context, Layer};
+
+use crate::text::write_json_string;
+
+/// Shorter text is written sooner byte by byte.
+const LONG: usize = 32;
 
 pub struct JsonLines<W>(pub W);
 
@@ -28,18 +32,27 @@ impl<S: Subscriber, W: for<'a> MakeWriter<'a> + 'static> Layer<S> for JsonLines<
 }
 
 impl Line {
-    /// Names come from source code, so they need no escaping.
     fn put(&mut self, name: &str, value: &(impl Serialize + ?Sized)) {
+        self.name(name);
+        _ = serde_json::to_writer(&mut self.0, value);
+    }
+
+    /// Names come from source code, so they need no escaping.
+    fn name(&mut self, name: &str) {
         self.0.extend_from_slice(if self.0.is_empty() { b"{\"" } else { b",\"" });
         self.0.extend_from_slice(name.as_bytes());
         self.0.extend_from_slice(b"\":");
-        _ = serde_json::to_writer(&mut self.0, value);
     }
 }
 
 impl Visit for Line {
     fn record_str(&mut self, field: &Field, value: &str) {
-        self.put(field.name(), value);
+        self.name(field.name());
+        if value.len() < LONG {
+            _ = serde_json::to_writer(&mut self.0, value);
+        } else {
+            write_json_string(&mut self.0, value);
+        }
     }
 
     fn record_bool(&mut self, field: &Field, value: bool) {
