@@ -41,7 +41,7 @@ test-versions: ## Run the API tier on each older Kubernetes in VERSIONS, with He
 fuzz: ## Fuzz the readers of reviews, manifests, the configuration and Calico selectors for SECONDS each; needs cargo-fuzz
 	tests/fuzz/run.sh $(SECONDS) $(TARGETS)
 
-bench: ## Measure beside OPA, a CEL policy and a constant reply; Linux, two cores. PARTS="reviews writes namespace calls scale templates files growth repository gitops flows audit"
+bench: ## Measure beside OPA, a CEL policy and a constant reply; Linux, two cores. PARTS="reviews instructions writes namespace calls scale templates files growth repository gitops flows audit"
 	RUSTFLAGS="-C target-feature=+crt-static" cargo bench --locked --profile dist --bench bench \
 		--target "$$(rustc -vV | sed -n 's/^host: //p')" -- $(PARTS)
 

@@ -21,11 +21,13 @@ use crate::apiserver::live::LiveLists;
 use crate::certs::serving::{self, Serving};
 use crate::cluster::Cluster;
 use crate::diagnostic::Audience;
+use crate::server::admin::Admin;
 use crate::server::judge::{Judge, Knowledge};
 use crate::server::keep_alive::KeepAlive;
 use crate::server::listener::{Endpoint, accept};
+use crate::server::routes::Routes;
 use crate::server::slow_lane::SlowLane;
-use crate::server::{admin, webhook};
+use crate::server::webhook::Webhook;
 use crate::telemetry::Telemetry;
 use crate::telemetry::logs::Logs;
 use crate::telemetry::readiness::Pending;
@@ -83,13 +85,13 @@ pub async fn serve(flags: &Serve) -> anyhow::Result<()> {
     let (listen, admin_listen) = (webhook_socket.local_addr()?, admin_socket.local_addr()?);
     tracing::info!(%listen, %admin_listen, version = env!("CARGO_PKG_VERSION"), "listening");
     let webhook = Endpoint {
-        router: webhook::router(judge, outlets.unwrap_or_default()),
+        routes: Routes::Webhook(Webhook::new(judge, outlets.unwrap_or_default()).into()),
         tls: Some(acceptor),
         keep_alive: Arc::clone(&keep_alive),
         open: telemetry.metrics.connections.clone(),
     };
     let admin = Endpoint {
-        router: admin::router(Arc::clone(&telemetry), cache),
+        routes: Routes::Admin(Admin { telemetry: Arc::clone(&telemetry), cache }),
         tls: None,
         keep_alive: KeepAlive::new(ADMIN_CONNECTIONS_PER_PEER, Gauge::default()),
         open: Gauge::default(),

@@ -9,6 +9,7 @@ pub mod keep_alive;
 pub mod listener;
 pub mod record;
 pub mod refusals;
+pub mod routes;
 pub mod slow_lane;
 mod waiting;
 pub mod webhook;

@@ -2,45 +2,52 @@
 
 use std::sync::Arc;
 
-use axum::Router;
-use axum::extract::State;
-use axum::response::IntoResponse;
-use axum::routing::get;
 use hyper::StatusCode;
-use hyper::header::CONTENT_TYPE;
 
+use super::routes::{Reply, reply, text};
 use crate::apiserver::cache::Cache;
 use crate::telemetry::Telemetry;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-#[derive(Clone)]
-struct Admin {
-    telemetry: Arc<Telemetry>,
-    cache: Option<Arc<Cache>>,
+pub struct Admin {
+    pub telemetry: Arc<Telemetry>,
+    pub cache: Option<Arc<Cache>>,
 }
 
-pub fn router(telemetry: Arc<Telemetry>, cache: Option<Arc<Cache>>) -> Router {
-    Router::new()
-        .route("/healthz", get(async || "ok\n"))
-        .route("/readyz", get(readiness))
-        .route("/metrics", get(metrics))
-        .with_state(Admin { telemetry, cache })
+#[derive(Clone, Copy, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
+pub enum Page {
+    Healthz,
+    Readyz,
+    Metrics,
 }
 
-async fn readiness(State(admin): State<Admin>) -> impl IntoResponse {
-    let pending = admin.telemetry.readiness.pending();
-    if pending.is_empty() {
-        return (StatusCode::OK, "ok\n".to_owned());
+impl Admin {
+    pub fn answer(&self, page: Page) -> Reply {
+        match page {
+            Page::Healthz => text(StatusCode::OK, "ok\n"),
+            Page::Readyz => self.readiness(),
+            Page::Metrics => self.metrics(),
+        }
     }
-    let lines: Vec<_> = pending.iter().map(|what| format!("pending {what}\n")).collect();
-    (StatusCode::SERVICE_UNAVAILABLE, lines.concat())
-}
 
-async fn metrics(State(admin): State<Admin>) -> impl IntoResponse {
-    if let Some(cache) = &admin.cache {
-        cache.measure();
+    fn readiness(&self) -> Reply {
+        let pending = self.telemetry.readiness.pending();
+        if pending.is_empty() {
+            return text(StatusCode::OK, "ok\n");
+        }
+        let lines: Vec<_> = pending.iter().map(|what| format!("pending {what}\n")).collect();
+        text(StatusCode::SERVICE_UNAVAILABLE, lines.concat())
     }
-    let text = admin.telemetry.metrics.encode().map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
-    ([(CONTENT_TYPE, OPEN_METRICS)], text)
+
+    fn metrics(&self) -> Reply {
+        if let Some(cache) = &self.cache {
+            cache.measure();
+        }
+        match self.telemetry.metrics.encode() {
+            Ok(metrics) => reply(OPEN_METRICS, metrics),
+            Err(_) => text(StatusCode::INTERNAL_SERVER_ERROR, ""),
+        }
+    }
 }

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use axum::body::{Body, Bytes, HttpBody};
 use http_body_util::BodyExt;
+use hyper::body::{Body, Bytes};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
@@ -33,7 +33,7 @@ pub enum BodyError {
     #[error("the body did not arrive within 10 s")]
     TooSlow,
     #[error("the body is cut off: {0}")]
-    CutOff(axum::Error),
+    CutOff(hyper::Error),
     #[error("too many large reviews at once")]
     Overloaded,
 }
@@ -45,11 +45,17 @@ impl Default for Bodies {
 }
 
 impl Bodies {
-    pub async fn read(&self, body: Body) -> Result<Held<'_>, BodyError> {
+    pub async fn read(
+        &self,
+        body: impl Body<Data = Bytes, Error = hyper::Error> + Unpin,
+    ) -> Result<Held<'_>, BodyError> {
         timeout(READ_DEADLINE, self.collect(body)).await.map_err(|_| BodyError::TooSlow)?
     }
 
-    async fn collect(&self, mut body: Body) -> Result<Held<'_>, BodyError> {
+    async fn collect(
+        &self,
+        mut body: impl Body<Data = Bytes, Error = hyper::Error> + Unpin,
+    ) -> Result<Held<'_>, BodyError> {
         let declared = body.size_hint().exact().map(|n| n.try_into().unwrap_or(usize::MAX));
         let most = declared.unwrap_or(MOST_BYTES);
         if most > MOST_BYTES {
@@ -83,7 +89,6 @@ impl Bodies {
 
 #[cfg(test)]
 mod tests {
-    use std::convert::Infallible;
     use std::pin::Pin;
     use std::task::{Context, Poll};
 
@@ -95,14 +100,14 @@ mod tests {
     /// Declares no length, sends enough to need the largest share, and then nothing.
     struct Stalled(Option<Bytes>);
 
-    impl HttpBody for Stalled {
+    impl Body for Stalled {
         type Data = Bytes;
-        type Error = Infallible;
+        type Error = hyper::Error;
 
         fn poll_frame(
             mut self: Pin<&mut Self>,
             _: &mut Context,
-        ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        ) -> Poll<Option<Result<Frame<Bytes>, hyper::Error>>> {
             self.0.take().map_or(Poll::Pending, |data| Poll::Ready(Some(Ok(Frame::data(data)))))
         }
     }
@@ -111,7 +116,7 @@ mod tests {
     async fn stalled_bodies_hold_the_budget_for_10_s_and_others_wait_1_s_for_it() {
         let (bodies, start) = (Bodies::default(), Instant::now());
         let stall = async || {
-            let body = Body::new(Stalled(Some(vec![b' '; FREE_BYTES + 1].into())));
+            let body = Stalled(Some(vec![b' '; FREE_BYTES + 1].into()));
             (bodies.read(body).await.err(), start.elapsed().as_secs())
         };
         let (first, second, third) = tokio::join!(biased; stall(), stall(), stall());

@@ -14,10 +14,10 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
-use tower_service::Service;
 
 use super::keep_alive::Slot;
 use super::listener::Endpoint;
+use super::routes::Reply;
 
 const HANDSHAKE: Duration = Duration::from_secs(5);
 const FIRST_REQUEST: Duration = Duration::from_secs(10);
@@ -100,13 +100,10 @@ impl Connection {
         _ = http.serve_connection(TokioIo::new(stream), service).await;
     }
 
-    async fn answer(
-        &self,
-        request: Request<Incoming>,
-    ) -> Result<axum::response::Response, Infallible> {
+    async fn answer(&self, request: Request<Incoming>) -> Result<Reply, Infallible> {
         let asked = Instant::now();
         self.state.lock().begin_request(asked);
-        let mut response = self.endpoint.router.clone().call(request).await?;
+        let mut response = self.endpoint.routes.answer(request).await;
         let mut state = self.state.lock();
         state.answered = true;
         state.refused = !response.status().is_success();
@@ -146,8 +143,6 @@ impl Drop for Connection {
 
 #[cfg(test)]
 mod tests {
-    use axum::Router;
-    use axum::routing::get;
     use jiff::Timestamp;
     use prometheus_client::metrics::gauge::Gauge;
     use tokio::io::{AsyncReadExt, DuplexStream};
@@ -158,7 +153,9 @@ mod tests {
     use super::*;
     use crate::certs::serving::{Serving, acceptor};
     use crate::certs::{Authority, Lifetimes, ServiceName, crypto};
+    use crate::server::admin::Admin;
     use crate::server::keep_alive::KeepAlive;
+    use crate::server::routes::Routes;
     use crate::telemetry::Telemetry;
 
     /// In memory, because the paused clock would jump ahead while a real socket has bytes in flight.
@@ -178,7 +175,7 @@ mod tests {
             let serving = Arc::<Serving>::default();
             serving.swap(leaf.key, leaf.not_after, &Telemetry::default());
             let endpoint = Endpoint {
-                router: Router::new().route("/", get(async || "ok")),
+                routes: Routes::Admin(Admin { telemetry: Arc::default(), cache: None }),
                 tls: Some(acceptor(serving, None).unwrap()),
                 keep_alive: KeepAlive::new(1, Gauge::default()),
                 open: Gauge::default(),
@@ -214,9 +211,9 @@ mod tests {
     }
 
     async fn assert_answered_and_kept(client: &mut TlsStream<DuplexStream>) {
-        client.write_all(b"GET / HTTP/1.1\r\nHost: hook\r\n\r\n").await.unwrap();
+        client.write_all(b"GET /healthz HTTP/1.1\r\nHost: hook\r\n\r\n").await.unwrap();
         let mut reply = String::new();
-        while !reply.ends_with("\r\n\r\nok") {
+        while !reply.ends_with("\r\n\r\nok\n") {
             reply.push(client.read_u8().await.unwrap().into());
         }
         assert!(reply.starts_with("HTTP/1.1 200") && !reply.contains("close"), "{reply}");

@@ -4,20 +4,20 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use axum::Router;
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 
 use super::connection::Connection;
 use super::keep_alive::KeepAlive;
+use super::routes::Routes;
 
 /// Past this many that have had no reply yet, the oldest make way for the newest.
 const MOST_NEWCOMERS: usize = 1536;
 const PAUSE: Duration = Duration::from_millis(10);
 
 pub struct Endpoint {
-    pub router: Router,
+    pub routes: Routes,
     pub tls: Option<TlsAcceptor>,
     pub keep_alive: Arc<KeepAlive>,
     pub open: Gauge,

@@ -1,20 +1,16 @@
 //! `POST /validate`, `/mutate` and `/connections`.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
-use axum::body::Body;
-use axum::extract::State;
-use axum::response::{IntoResponse, Response};
-use axum::routing::post;
 use hyper::StatusCode;
-use hyper::header::{CONTENT_TYPE, HeaderValue, RETRY_AFTER};
+use hyper::body::Incoming;
+use hyper::header::{HeaderValue, RETRY_AFTER};
 use tokio::time::Instant;
 
 use super::body::{Bodies, BodyError, FREE_BYTES};
 use super::judge::Judge;
 use super::record::{Answered, Outlets};
+use super::routes::{Reply, reply, text};
 use super::slow_lane::Overloaded;
 use crate::formats::review::{Malformed, Review};
 use crate::render::admission::{self, Hook};
@@ -22,7 +18,7 @@ use crate::text::plain;
 
 const PARSE_WAIT: Duration = Duration::from_secs(2);
 
-struct Webhook {
+pub struct Webhook {
     judge: Judge,
     bodies: Bodies,
     outlets: Outlets,
@@ -40,21 +36,19 @@ enum Refusal {
     Reply(#[from] serde_json::Error),
 }
 
-pub fn router(judge: Judge, outlets: Outlets) -> Router {
-    let route = |hook| {
-        post(move |State(webhook): State<Arc<Webhook>>, body: Body| async move {
-            webhook.answer(hook, body).await.unwrap_or_else(|refusal| webhook.refuse(&refusal))
-        })
-    };
-    Router::new()
-        .route("/validate", route(Hook::Validate))
-        .route("/mutate", route(Hook::Mutate))
-        .route("/connections", route(Hook::Connections))
-        .with_state(Arc::new(Webhook { judge, bodies: Bodies::default(), outlets }))
-}
-
 impl Webhook {
-    async fn answer(&self, hook: Hook, body: Body) -> Result<Response, Refusal> {
+    pub fn new(judge: Judge, outlets: Outlets) -> Self {
+        Self { judge, bodies: Bodies::default(), outlets }
+    }
+
+    pub async fn answer(&self, hook: Hook, body: Incoming) -> Reply {
+        match self.review(hook, body).await {
+            Ok(response) => reply("application/json", response),
+            Err(refusal) => self.refuse(&refusal),
+        }
+    }
+
+    async fn review(&self, hook: Hook, body: Incoming) -> Result<Vec<u8>, Refusal> {
         let began = Instant::now();
         let held = self.bodies.read(body).await?;
         let parse = || match hook {
@@ -67,16 +61,15 @@ impl Webhook {
             self.judge.slow_lane.run(Instant::now() + PARSE_WAIT, parse).await??
         };
         let verdict = self.judge.verdict(hook, &review, &self.outlets.refusals, began).await?;
-        let reply = admission::respond(hook, &review, &verdict, &self.judge.config)?;
+        let response = admission::respond(hook, &review, &verdict, &self.judge.config)?;
         let metrics = &self.judge.telemetry.metrics;
         Answered { hook, review: &review, verdict: &verdict }.record(metrics, &self.outlets).await;
         metrics.review_duration.observe(began.elapsed().as_secs_f64());
-        let mut response = Response::new(Body::from(reply));
-        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         Ok(response)
     }
 
-    fn refuse(&self, refusal: &Refusal) -> Response {
+    #[cold]
+    fn refuse(&self, refusal: &Refusal) -> Reply {
         let (status, reason) = match refusal {
             Refusal::Body(BodyError::TooLarge) => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
             Refusal::Body(BodyError::TooSlow) => (StatusCode::REQUEST_TIMEOUT, "too_slow"),
@@ -91,8 +84,11 @@ impl Webhook {
         self.judge.telemetry.metrics.refused_requests.get_or_create(&[("reason", reason)]).inc();
         let cause = plain(&refusal.to_string(), 300).into_owned();
         tracing::warn!(cause, "refused a request");
-        // With this header the API server tries again, perhaps on another replica.
-        let retry = (status == StatusCode::SERVICE_UNAVAILABLE).then_some([(RETRY_AFTER, "0")]);
-        (status, retry, cause + "\n").into_response()
+        let mut reply = text(status, cause + "\n");
+        if status == StatusCode::SERVICE_UNAVAILABLE {
+            // With this header the API server tries again, perhaps on another replica.
+            reply.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("0"));
+        }
+        reply
     }
 }

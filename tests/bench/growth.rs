@@ -1,13 +1,17 @@
 //! Inputs whose cost could grow faster than they do. Each is run at one size, and at ten times that.
 
+use serde_json::Value;
+
 use crate::files::median_seconds;
+use crate::support::fixture;
 use crate::support::process::{self, Scratch};
-use crate::support::webhook::binary;
+use crate::support::webhook::{Webhook, binary};
 use crate::{at_most, table};
 
 /// The old file and the new one.
 type Files = fn(usize) -> [String; 2];
 
+const REVIEW: &str = "labels in the selectors of a review";
 const SHAPES: [(&str, &str, usize, Files); 8] = [
     ("--fix on one List", "check new.yaml --fix", 10, list),
     ("-o sarif on one List", "check new.yaml -o sarif", 10, list),
@@ -31,8 +35,10 @@ pub fn run() {
         println!("| {name} | {size} | {small:.3} | {large:.3} |");
         (name, large / small)
     });
-    println!();
-    for (name, ratio) in ratios {
+    let webhook = Webhook::standalone("");
+    let [small, large] = [200, 2000].map(|size| review_seconds(&webhook, size));
+    println!("| {REVIEW} | 200 | {small:.4} | {large:.4} |\n");
+    for (name, ratio) in ratios.into_iter().chain([(REVIEW, large / small)]) {
         at_most(name, ratio, 15.0);
     }
     let chain = each(60, "", |at| format!("  a{0}: &a{0} {{<<: [*a{at}, *a{at}]}}\n", at + 1));
@@ -51,6 +57,17 @@ fn seconds(command: &str, [old, new]: &[String; 2], codes: &[i32]) -> f64 {
         scratch.write("new.yaml", new);
         let ran = process::run(binary().current_dir(scratch.root()).args(command.split(' ')), "");
         assert!(ran.code.is_some_and(|own| codes.contains(&own)), "{command}: {}", ran.stderr);
+    })
+}
+
+fn review_seconds(webhook: &Webhook, labels: usize) -> f64 {
+    let [_, policy] = many_labels(labels);
+    let mut review: Value =
+        serde_json::from_str(&fixture("reviews/networkpolicy-create-zookeeper.json")).unwrap();
+    review["request"]["object"] = serde_saphyr::from_str(&policy).unwrap();
+    let body = review.to_string();
+    median_seconds(|| {
+        assert!(webhook.review("/validate", &body).to_string().contains("return-path-missing: "))
     })
 }
 

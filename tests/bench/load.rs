@@ -27,6 +27,7 @@ pub struct Load {
 }
 
 pub struct Sample {
+    pub reviews: usize,
     pub rate: f64,
     /// In milliseconds.
     pub p50: f64,
@@ -55,6 +56,7 @@ impl Load {
                     let [p50, p99] =
                         [50, 99].map(|percent| quantile(latencies.iter().copied(), percent));
                     Sample {
+                        reviews: latencies.len(),
                         rate: latencies.len() as f64 / began.elapsed().as_secs_f64(),
                         p50,
                         p99,

@@ -16,6 +16,7 @@ mod support;
 mod files;
 mod floor;
 mod growth;
+mod instructions;
 mod load;
 mod peers;
 mod reviews;
@@ -34,8 +35,9 @@ fn main() {
     let cpu = std::fs::read_to_string("/proc/cpuinfo").expect("the benchmark needs Linux");
     let model = cpu.lines().find_map(|line| line.strip_prefix("model name")).unwrap_or_default();
     println!("{} cores{}", std::thread::available_parallelism().unwrap(), model.trim_start());
-    let parts: [(&str, fn()); 12] = [
+    let parts: [(&str, fn()); 13] = [
         ("reviews", reviews::run),
+        ("instructions", instructions::run),
         ("writes", writes::run),
         ("namespace", scale::within_one_namespace),
         ("calls", scale::among_workloads),

@@ -14,6 +14,8 @@ pub struct Peers {
     pub ca: String,
     scratch: Scratch,
     pinned: bool,
+    /// Where callgrind, if it runs the servers, writes its counts.
+    counts: Option<String>,
 }
 
 pub struct Server {
@@ -36,7 +38,11 @@ impl Peers {
         scratch.write("tls.key", pair.key);
         std::fs::copy(project("tests/bench/admission.rego"), scratch.path("admission.rego"))
             .unwrap();
-        Self { ca: ca.pem(), scratch, pinned }
+        Self { ca: ca.pem(), scratch, pinned, counts: None }
+    }
+
+    pub fn under_callgrind(counts: String) -> Self {
+        Self { counts: Some(counts), ..Self::new(true) }
     }
 
     pub fn tether(&self, connections: usize) -> Server {
@@ -62,13 +68,23 @@ impl Peers {
         self.start(programs::find("opa"), flags, "/")
     }
 
-    pub fn floor(&self) -> Server {
-        self.start(std::env::current_exe().unwrap(), "floor PORT tls.crt tls.key", "/validate")
+    pub fn floor(&self, path: &'static str) -> Server {
+        self.start(std::env::current_exe().unwrap(), "floor PORT tls.crt tls.key", path)
     }
 
     fn start(&self, program: impl AsRef<OsStr>, flags: &str, path: &'static str) -> Server {
         let address = SocketAddr::from(([127, 0, 0, 1], free_port()));
-        let mut command = if self.pinned { on_server_core(program) } else { Command::new(program) };
+        let mut command = match &self.counts {
+            Some(file) => {
+                let mut command = on_server_core(programs::find("valgrind"));
+                command
+                    .args(["--tool=callgrind", &format!("--callgrind-out-file={file}")])
+                    .arg(program);
+                command
+            }
+            None if self.pinned => on_server_core(program),
+            None => Command::new(program),
+        };
         command
             .current_dir(self.scratch.root())
             .args(flags.replace("PORT", &address.port().to_string()).split(' '));

@@ -7,9 +7,9 @@ use crate::peers::Peers;
 use crate::support::fixture;
 use crate::{at_least, at_most, quantile, table};
 
-const CONNECTIONS: usize = 8;
+pub const CONNECTIONS: usize = 8;
 const ROUNDS: usize = 9;
-const BODIES: [(&str, &str, bool); 3] = [
+pub const BODIES: [(&str, &str, bool); 3] = [
     ("admitted policy", "networkpolicy-create-zookeeper-fixed", true),
     ("denied Service", "service-update-strimzi-like-replace-drops-id", false),
     ("admitted Deployment", "deployment-update", true),
@@ -50,12 +50,13 @@ fn compare(
     let mut servers = vec![
         ("kube-tether", peers.tether(CONNECTIONS), allowed),
         ("OPA", peers.opa(), allowed),
-        ("floor", peers.floor(), true),
+        ("floor", peers.floor("/"), true),
+        ("floor, skimming the JSON", peers.floor(crate::floor::SKIMMING), true),
     ];
     servers.extend(peers.last_release(CONNECTIONS).map(|server| ("last release", server, allowed)));
     // A workload goes to the hook for connections, which the last release did not have.
     if file.starts_with("deployment") {
-        servers.truncate(3);
+        servers.truncate(4);
         servers[0].1.path = "/connections";
     }
     let loads = servers.iter().map(|(_, server, allowed)| Load {
@@ -76,12 +77,16 @@ fn compare(
         let median = |field: fn(&Sample) -> f64| {
             quantile(rounds[1..].iter().map(|round| field(&round[index])), 50)
         };
-        let sample =
-            Sample { rate: median(|s| s.rate), p50: median(|s| s.p50), p99: median(|s| s.p99) };
+        let sample = Sample {
+            reviews: rounds[1..].iter().map(|round| round[index].reviews).sum(),
+            rate: median(|s| s.rate),
+            p50: median(|s| s.p50),
+            p99: median(|s| s.p99),
+        };
         (sample, f64::from(servers[index].1.process.memory("VmHWM")) / 1024.0)
     });
     let results: Vec<_> = results.collect();
-    for ((server, ..), (Sample { rate, p50, p99 }, memory)) in servers.iter().zip(&results) {
+    for ((server, ..), (Sample { rate, p50, p99, .. }, memory)) in servers.iter().zip(&results) {
         println!(
             "| {name} | {server} | {rate:.0} | {:.1} | {p50:.2} | {p99:.2} | {memory:.1} |",
             rate / results[1].0.rate

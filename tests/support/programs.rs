@@ -19,6 +19,7 @@ fn package(program: &str) -> String {
         "etcd" => "etcd=3.4.16".to_owned(),
         "helm" => format!("kubernetes-helm={}", version("KUBE_TETHER_HELM", "4.2.0")),
         "opa" => "opa=1.17.0".to_owned(),
+        "valgrind" => "valgrind=3.27.1".to_owned(),
         "kustomize" => "kustomize=5.8.1".to_owned(),
         "flux" => "flux=2.8.8".to_owned(),
         "pre-commit" => "pre-commit=4.7.0".to_owned(),

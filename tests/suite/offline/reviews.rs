@@ -98,6 +98,20 @@ fn a_bad_body_is_refused_with_its_cause_and_the_server_goes_on() {
 }
 
 #[test]
+fn only_the_hooks_and_the_pages_are_served() {
+    let webhook = Webhook::standalone("");
+    let send = |method, path| webhook.connect().send(method, path, "", b"").unwrap();
+    for path in ["/", "/validate/", "//validate", "/Validate", "/metrics"] {
+        assert_eq!(send("POST", path).status, 404, "{path}");
+    }
+    let refused = send("GET", "/mutate");
+    assert_eq!((refused.status, refused.header("allow")), (405, Some("POST")));
+    let with_timeout = webhook.review("/validate?timeout=5s", &review(ZOOKEEPER));
+    assert!(denial(&with_timeout).starts_with("return-path-missing"));
+    assert_eq!(["/healthz", "/validate"].map(|path| webhook.probe(path).status), [200, 404]);
+}
+
+#[test]
 fn what_cannot_be_judged_is_admitted_with_its_uid() {
     let webhook = Webhook::standalone("");
     for kind in [
