@@ -1,5 +1,6 @@
 //! The provider table, with the configuration's additions.
 
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::Pattern;
@@ -12,8 +13,7 @@ pub struct Clouds {
     providers: Vec<Provider>,
     controllers: Vec<Pattern>,
     finalizers: Vec<Pattern>,
-    /// Sorted by length first, because most keys share a long prefix.
-    provider_of_key: Vec<(String, usize)>,
+    providers_of_key: FxHashMap<String, Vec<usize>>,
     /// The providers that choose their objects, and so may own one that has none of their keys.
     choosers: Vec<usize>,
     source_lists: Vec<String>,
@@ -21,8 +21,8 @@ pub struct Clouds {
 
 impl Clouds {
     pub fn new(providers: Vec<Provider>, mut controllers: Vec<Pattern>) -> Self {
-        let (mut finalizers, mut provider_of_key, mut choosers) =
-            (Vec::new(), Vec::new(), Vec::new());
+        let (mut finalizers, mut choosers) = (Vec::new(), Vec::new());
+        let mut providers_of_key = FxHashMap::<_, Vec<_>>::default();
         for (index, provider) in providers.iter().enumerate() {
             controllers.extend(provider.controllers.iter().cloned().map(Pattern::Exact));
             finalizers.extend(provider.finalizers.iter().map(
@@ -31,15 +31,15 @@ impl Clouds {
                     None => Pattern::Exact(name.clone()),
                 },
             ));
-            let keys = provider.keys.iter().flat_map(Key::spellings);
-            provider_of_key.extend(keys.map(|key| (key.to_owned(), index)));
+            for key in provider.keys.iter().flat_map(Key::spellings) {
+                providers_of_key.entry(key.to_owned()).or_default().push(index);
+            }
             choosers.extend(provider.chooses().then_some(index));
         }
-        provider_of_key.sort_by_cached_key(|(key, _)| (key.len(), key.clone()));
         let keys = providers.iter().flat_map(|provider| &provider.keys);
         let source_lists =
             keys.filter(|key| key.role == Role::Sources).map(|key| key.name.clone()).collect();
-        Self { providers, controllers, finalizers, provider_of_key, choosers, source_lists }
+        Self { providers, controllers, finalizers, providers_of_key, choosers, source_lists }
     }
 
     pub fn providers(&self) -> &[Provider] {
@@ -48,9 +48,10 @@ impl Clouds {
 
     /// The providers that read an annotation of one of these Services, in the table's order.
     pub fn reading(&self, services: &[&Service]) -> impl Iterator<Item = &Provider> + use<'_> {
-        let keys = services.iter().flat_map(|service| &service.annotations);
-        let mut indices: SmallVec<[usize; 8]> =
-            keys.flat_map(|(key, _)| self.readers(key)).collect();
+        let mut indices = SmallVec::<[usize; 8]>::new();
+        for service in services {
+            service.annotations.iter().for_each(|(key, _)| indices.extend(self.readers(key)));
+        }
         indices.sort_unstable();
         indices.dedup();
         let holder = services.first().map(|service| service.holder);
@@ -117,10 +118,7 @@ impl Clouds {
     }
 
     fn readers(&self, key: &str) -> impl Iterator<Item = usize> {
-        let first =
-            self.provider_of_key.partition_point(|(own, _)| (own.len(), &**own) < (key.len(), key));
-        let same = self.provider_of_key.iter().skip(first).take_while(move |(own, _)| own == key);
-        same.map(|(_, index)| *index)
+        self.providers_of_key.get(key).map_or([].as_slice(), Vec::as_slice).iter().copied()
     }
 
     /// Those of the Service's finalizers that hold it until its balancer is deleted.

@@ -206,7 +206,8 @@ impl<'a> Finder<'a> {
     fn words(&mut self, setting: &'a str, first: Key, line: &str) {
         self.line += 1;
         let line = &*with_keys_apart(line);
-        let is_break = |own: char| own.is_whitespace() || ";|&<>".contains(own);
+        let is_break =
+            |own: char| own.is_whitespace() || matches!(own, ';' | '|' | '&' | '<' | '>');
         let (outer, mut key, mut is_command) = (first.spent(), first, false);
         let mut lists = line.split(is_break).filter(|own| !own.is_empty()).peekable();
         while let Some(list) = lists.next() {
@@ -223,7 +224,9 @@ impl<'a> Finder<'a> {
             let next_number =
                 lists.peek().and_then(|next| number(next.trim_matches(['"', '\'', ';'])));
             let mut scheme = None;
-            for word in list.split(|own| ",\"'`()[]{}".contains(own)).filter(|own| !own.is_empty())
+            for word in list
+                .split([',', '"', '\'', '`', '(', ')', '[', ']', '{', '}'])
+                .filter(|own| !own.is_empty())
             {
                 is_command |= VOCABULARY.commands.contains(word);
                 let port =

@@ -53,22 +53,27 @@ impl Name {
 
     /// The name of a key within this one.
     pub fn then(&self, key: &str) -> Self {
-        let (mut words, mut last) = (self.0.clone(), b' ');
+        let (mut words, mut last) =
+            (String::with_capacity(self.0.len() + key.len().min(LONGEST) + 8), b' ');
+        words.push_str(&self.0);
         for byte in key.bytes().take(LONGEST.saturating_sub(self.0.len())) {
             let begins_word = !last.is_ascii_alphanumeric()
                 || (last.is_ascii_lowercase() && byte.is_ascii_uppercase());
             if byte.is_ascii_alphanumeric() {
-                words.extend((begins_word && !words.is_empty()).then_some(' '));
+                if begins_word && !words.is_empty() {
+                    words.push(' ');
+                }
                 words.push(byte.to_ascii_lowercase().into());
             }
             last = byte;
         }
         // PGHOST and MYSQLPORT are two words each.
-        let glued = words.rsplit(' ').next().and_then(|word| {
-            let product = word.strip_suffix("host").or(word.strip_suffix("port"))?;
-            (product == "db" || VOCABULARY.usual_ports.contains_key(product)).then_some(4)
-        });
-        glued.into_iter().for_each(|length| words.insert(words.len() - length, ' '));
+        let (_, word) = last_word(&words);
+        if let Some(product) = word.strip_suffix("host").or(word.strip_suffix("port"))
+            && (product == "db" || VOCABULARY.usual_ports.contains_key(product))
+        {
+            words.insert(words.len() - 4, ' ');
+        }
         Self(words)
     }
 
@@ -76,7 +81,7 @@ impl Name {
         let Vocabulary { hosts, ports, secrets, uncalled, .. } = &*VOCABULARY;
         let is_secret = || self.ending(secrets).is_some() || self.0.contains("password");
         match () {
-            () if phrases(&self.0).any(|own| uncalled.contains(own)) => Role::Unread,
+            () if has_phrase(&self.0, uncalled) => Role::Unread,
             () if self.ending(hosts).is_some() => Role::Host,
             () if is_secret() => Role::Unread,
             () if self.ending(ports).is_some() => Role::Port,
@@ -118,22 +123,34 @@ impl Name {
             VOCABULARY.qualifiers.contains(word) || word.bytes().all(|own| own.is_ascii_digit())
         };
         let mut name = &*self.0;
-        while let Some((rest, _)) = name.rsplit_once(' ').filter(|(_, last)| is_qualifier(last)) {
+        while let (Some(rest), last) = last_word(name)
+            && is_qualifier(last)
+        {
             name = rest;
         }
-        let starts = name.rmatch_indices(' ').map(|(at, _)| at + 1).chain([0]).take(2);
-        let found = starts
-            .filter_map(|at| name.split_at_checked(at))
-            .filter(|(_, own)| words.contains(*own));
-        Some([found.last()?.0, self.0.get(name.len()..)?])
+        let mut endings = endings(name).into_iter().rev().flatten();
+        let found = endings.find(|own| words.contains(*own))?;
+        Some([name.strip_suffix(found)?, self.0.get(name.len()..)?])
     }
 }
 
-/// Each word, and each pair of neighbours.
-fn phrases(words: &str) -> impl Iterator<Item = &str> {
-    let starts = [0].into_iter().chain(words.match_indices(' ').map(|(at, _)| at + 1));
-    starts.filter_map(|at| words.get(at..)).flat_map(|rest| {
-        let ends = rest.match_indices(' ').map(|(at, _)| at).chain([rest.len()]);
-        ends.take(2).filter_map(|end| rest.get(..end))
-    })
+/// What stands before the last word, and that word. Names are too short for `rsplit_once` to pay.
+fn last_word(words: &str) -> (Option<&str>, &str) {
+    let space = words.bytes().rposition(|byte| byte == b' ');
+    (
+        space.and_then(|at| words.get(..at)),
+        space.and_then(|at| words.get(at + 1..)).unwrap_or(words),
+    )
+}
+
+/// The last word, and the last two.
+fn endings(words: &str) -> [Option<&str>; 2] {
+    let (rest, last) = last_word(words);
+    [Some(last), rest.and_then(|rest| words.get(rest.len() - last_word(rest).1.len()..))]
+}
+
+/// Whether a word, or a pair of neighbours, is among `phrases`.
+fn has_phrase(words: &str, phrases: &Words) -> bool {
+    let mut beginnings = std::iter::successors(Some(words), |own| last_word(own).0);
+    beginnings.any(|own| endings(own).into_iter().flatten().any(|own| phrases.contains(own)))
 }

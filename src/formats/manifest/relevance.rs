@@ -63,6 +63,7 @@ pub fn kinds(text: &str) -> impl Iterator<Item = Kind> {
         if named.iter().any(is_other) {
             named.retain(|(is_top, _)| *is_top);
         }
+        named.dedup();
         named.into_iter().filter_map(|(_, word)| meant(word.strip_suffix("List").unwrap_or(word)))
     })
 }

@@ -23,17 +23,28 @@ pub struct Scalar<'a>(Cow<'a, str>);
 #[derive(Default)]
 pub struct Scalars<'a>(pub Vec<Scalar<'a>>);
 
+/// A string and nothing else. Null is the empty one, as it is in Go.
+pub struct Quoted<'a>(Option<Cow<'a, str>>);
+
 trait Lenient<'de>: Default {
+    fn of_other_type() -> Self {
+        Self::default()
+    }
+
+    fn of_unquoted(text: impl FnOnce() -> Cow<'de, str>) -> Self {
+        Self::of_text(text)
+    }
+
     fn of_text(_: impl FnOnce() -> Cow<'de, str>) -> Self {
         Self::default()
     }
 
     fn of_map<A: MapAccess<'de>>(map: A) -> Result<Self, A::Error> {
-        IgnoredAny.visit_map(map).map(|_| Self::default())
+        IgnoredAny.visit_map(map).map(|_| Self::of_other_type())
     }
 
     fn of_items<A: SeqAccess<'de>>(items: A) -> Result<Self, A::Error> {
-        IgnoredAny.visit_seq(items).map(|_| Self::default())
+        IgnoredAny.visit_seq(items).map(|_| Self::of_other_type())
     }
 }
 
@@ -62,6 +73,20 @@ impl<'de: 'a, 'a> Lenient<'de> for Scalars<'a> {
     }
 }
 
+impl<'de: 'a, 'a> Lenient<'de> for Quoted<'a> {
+    fn of_other_type() -> Self {
+        Self(None)
+    }
+
+    fn of_unquoted(_: impl FnOnce() -> Cow<'de, str>) -> Self {
+        Self(None)
+    }
+
+    fn of_text(text: impl FnOnce() -> Cow<'de, str>) -> Self {
+        Self(Some(text()))
+    }
+}
+
 macro_rules! deserialize {
     ($([$($generics:tt)*] $type:ty;)*) => {$(
         impl<$($generics)*> Deserialize<'de> for $type {
@@ -77,6 +102,7 @@ deserialize! {
     ['de, T: Deserialize<'de> + Default] List<T>;
     ['de: 'a, 'a] Scalar<'a>;
     ['de: 'a, 'a] Scalars<'a>;
+    ['de: 'a, 'a] Quoted<'a>;
 }
 
 struct AnyValue<T>(PhantomData<T>);
@@ -84,7 +110,7 @@ struct AnyValue<T>(PhantomData<T>);
 macro_rules! spelt {
     ($($method:ident: $type:ty),*) => {$(
         fn $method<E>(self, value: $type) -> Result<T, E> {
-            Ok(T::of_text(|| value.to_string().into()))
+            Ok(T::of_unquoted(|| value.to_string().into()))
         }
     )*};
 }
@@ -96,7 +122,11 @@ impl<'de, T: Lenient<'de>> Visitor<'de> for AnyValue<T> {
         f.write_str("any value")
     }
 
-    spelt!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
+    spelt!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64);
+
+    fn visit_str<E>(self, text: &str) -> Result<T, E> {
+        Ok(T::of_text(|| text.to_owned().into()))
+    }
 
     fn visit_borrowed_str<E>(self, text: &'de str) -> Result<T, E> {
         Ok(T::of_text(|| text.into()))
@@ -127,5 +157,17 @@ impl std::ops::Deref for Scalar<'_> {
 
     fn deref(&self) -> &str {
         &self.0
+    }
+}
+
+impl Default for Quoted<'_> {
+    fn default() -> Self {
+        Self(Some("".into()))
+    }
+}
+
+impl Quoted<'_> {
+    pub fn text(&self) -> Option<&str> {
+        self.0.as_deref()
     }
 }

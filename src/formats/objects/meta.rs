@@ -5,8 +5,9 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use serde::Deserialize;
-use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde::de::{Deserializer, MapAccess, Visitor};
 
+use super::lenient::Quoted;
 use crate::model::labels::{Labels, OwnLabels};
 use crate::model::object::ALLOW_ANNOTATION;
 
@@ -93,35 +94,16 @@ impl Exemption {
 }
 
 /// A value that is not a string is no label, and does not make the object unreadable.
-#[derive(Default, Deserialize)]
-#[serde(untagged)]
-enum LabelText<'a> {
-    Text(#[serde(borrow)] Text<'a>),
-    #[default]
-    Empty,
-    Other(IgnoredAny),
-}
-
-impl LabelText<'_> {
-    fn text(&self) -> Option<&str> {
-        match self {
-            Self::Text(text) => Some(text),
-            Self::Empty => Some(""),
-            Self::Other(_) => None,
-        }
-    }
-}
-
 impl<'de> Deserialize<'de> for OwnLabels {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let pairs = Option::<Pairs<LabelText>>::deserialize(deserializer)?.unwrap_or_default().0;
+        let pairs = Option::<Pairs<Quoted>>::deserialize(deserializer)?.unwrap_or_default().0;
         Ok(Self::new(pairs.iter().filter_map(|(key, value)| key.text().zip(value.text()))))
     }
 }
 
 impl<'de> Deserialize<'de> for Labels {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Pairs::<String>(pairs) = Pairs::deserialize(deserializer)?;
+        let Pairs::<Text>(pairs) = Pairs::deserialize(deserializer)?;
         Ok(pairs.iter().map(|(key, value)| (&**key, &**value)).collect())
     }
 }

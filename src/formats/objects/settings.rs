@@ -118,7 +118,8 @@ pub fn addresses<'c, 'a: 'c>(
             }
         }
         values.iter().for_each(|(name, value)| finder.variable(name, value));
-        for (setting, words) in [("command", &command.0), ("args", &args.0)] {
+        let lines = [("command", &command.0), ("args", &args.0)];
+        for (setting, words) in lines.into_iter().filter(|(_, words)| !words.is_empty()) {
             let line = words.iter().map(|own| &**own).collect::<Vec<_>>().join(" ");
             finder.command(setting, &expand(&line, |name| values.get(name).map(|own| &**own)));
         }

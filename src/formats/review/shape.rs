@@ -3,6 +3,7 @@
 const MAX_DEPTH: usize = 128;
 /// A parsed value takes far more memory than the three bytes of `{},`.
 const MAX_VALUES: usize = 500_000;
+const CHUNK: usize = 128;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Shape {
@@ -34,12 +35,15 @@ pub fn measure(json: &[u8]) -> Shape {
 /// Counts brackets a chunk at a time, which the compiler turns into vector instructions. Those in
 /// strings can hide depth from it, but only in what is skipped: the parser limits what it builds.
 fn looks_shallow(json: &[u8]) -> bool {
-    let count = |chunk: &[u8], bracket| {
+    let count = |chunk: &[u8; CHUNK], bracket| {
         usize::from(
             chunk.iter().map(|byte| u8::from(byte | 0x20 == bracket)).fold(0, u8::wrapping_add),
         )
     };
-    let depth = json.chunks(128).try_fold(0, |depth: usize, chunk| {
+    let (chunks, rest) = json.as_chunks();
+    let mut last = [0; CHUNK];
+    last.iter_mut().zip(rest).for_each(|(place, byte)| *place = *byte);
+    let depth = chunks.iter().chain([&last]).try_fold(0, |depth: usize, chunk| {
         Some(depth + count(chunk, b'{'))
             .filter(|own| *own <= MAX_DEPTH)
             .map(|own| own.saturating_sub(count(chunk, b'}')))
