@@ -14,7 +14,7 @@ use immutable_chunkmap::map::Map;
 pub use self::coverage::Coverage;
 use self::index::{Key, Topic};
 use self::store::{CHUNK, Record, Store};
-use crate::model::acl::Policy;
+use crate::model::acl::{Direction, Policy};
 use crate::model::kind::{Content, Kind};
 use crate::model::labels::NAMESPACE_NAME_LABEL;
 use crate::model::network::Network;
@@ -32,6 +32,7 @@ pub struct Cluster {
     stores: Map<Arc<str>, Arc<Store>, CHUNK>,
     /// How many policies there are of other kinds than NetworkPolicy, and of that kind.
     policies: [usize; 2],
+    objects: usize,
 }
 
 impl Cluster {
@@ -58,7 +59,10 @@ impl Cluster {
             return;
         }
         self.revision += u64::from(id.kind != Kind::EndpointSlice);
-        self.set_made(id, [old.as_ref().map(|own| own.stored().item), new.as_ref()]);
+        if id.kind.row().content == Content::Operated {
+            self.set_made(id, [old.as_ref().map(|own| own.stored().item), new.as_ref()]);
+        }
+        self.objects = self.objects + usize::from(new.is_some()) - usize::from(old.is_some());
         let [others, plain] = &mut self.policies;
         if id.kind.has_acls() {
             let count = if id.kind == Kind::NetworkPolicy { plain } else { others };
@@ -177,6 +181,15 @@ impl Cluster {
 
     pub fn count(&self, kind: Kind, namespace: &str) -> usize {
         self.store(namespace).map_or(0, |store| store.count(kind))
+    }
+
+    pub fn object_count(&self) -> usize {
+        self.objects
+    }
+
+    /// Whether a NetworkPolicy of the namespace isolates any pods in this direction.
+    pub fn isolates_some(&self, namespace: &str, direction: Direction) -> bool {
+        self.store(namespace).is_some_and(|store| store.isolates_some(direction))
     }
 
     pub fn policy_count(&self) -> usize {

@@ -3,6 +3,7 @@
 
 mod blame;
 mod change_set;
+mod compare;
 mod connections;
 mod disclosure;
 mod fixes;

@@ -10,6 +10,7 @@ pub mod stateless;
 pub use self::need::{Declared, Demand, Need, Path, Via};
 pub use self::site::{Site, Subject};
 use crate::diagnostic::RuleId;
+use crate::model::kind::{Content, Kind};
 use crate::model::object::{Object, Stored};
 use crate::model::peer::Group;
 use crate::reach::View;
@@ -20,10 +21,18 @@ pub struct Source {
     /// Those that speak when one of its needs is not met.
     pub rules: &'static [RuleId],
     pub basis: Basis,
+    /// Other objects declare none of its needs, and need not be asked.
+    pub declarers: &'static [Content],
     /// The needs that this object declares. Each need has one such object.
     pub find: for<'a> fn(Site<'a>) -> Vec<Need<'a>>,
     /// The objects, if any, that may declare a need of these pods and neither select nor name them.
     pub dependents: Option<Dependents>,
+}
+
+impl Source {
+    pub fn reads(&self, kind: Kind) -> bool {
+        self.declarers.contains(&kind.row().content)
+    }
 }
 
 /// How it is known that a connection is needed.
@@ -37,6 +46,8 @@ pub enum Basis {
     /// It is the way back of another.
     Replies,
 }
+
+const POLICIES: &[Content] = &[Content::Policy, Content::TierPolicy, Content::OpaquePolicy];
 
 pub type Dependents = for<'a> fn(View<'a>, &Group) -> Vec<Stored<'a, Object>>;
 

@@ -47,9 +47,12 @@ pub enum Topic {
     NetworkSet,
 }
 
-/// In order of topic, and then of its first part.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Key(u32, u32);
+
+/// What the keys of all selectors that ask for one label share, whatever the value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Shelf(u32);
 
 /// A key, and whether it belongs to the whole cluster's store and not to that of the object's namespace.
 pub type Filing = (Key, bool);
@@ -63,7 +66,7 @@ impl Key {
         Self(Self::bare(topic).0 | first >> 4, second)
     }
 
-    /// The first of its topic. A selector that names no label is filed here.
+    /// A selector that names no label is filed here.
     pub fn bare(topic: Topic) -> Self {
         Self((topic as u32) << 28, 0)
     }
@@ -74,16 +77,16 @@ impl Key {
         Self::new(Topic::Annotation, key, &tail.to_ascii_lowercase())
     }
 
+    /// `None` unless it is of a selector.
+    pub fn shelf(self) -> Option<Shelf> {
+        Some(Shelf(self.0))
+            .filter(|own| own.has_topic(Topic::Subject) || own.has_topic(Topic::Backend))
+    }
+}
+
+impl Shelf {
     pub fn has_topic(self, topic: Topic) -> bool {
         self.0 >> 28 == topic as u32
-    }
-
-    pub fn has_first_part_of(self, other: Self) -> bool {
-        self.0 == other.0
-    }
-
-    pub fn next_first_part(self) -> Self {
-        Self(self.0.saturating_add(1), 0)
     }
 }
 
@@ -101,11 +104,12 @@ pub fn filings(object: Stored<Object>, crowding: Option<&dyn Fn(Key) -> usize>) 
     let mut filings = Vec::new();
     let mut file_selector = |topic, selector: &Selector| {
         let rarest = crowding.and_then(|count| {
+            selector.named().nth(1)?;
             selector.named().min_by_key(|term| of_term(topic, term).map(count).sum::<usize>())
         });
         let terms =
             selector.named().filter(|term| rarest.is_none_or(|own| own.key() == term.key()));
-        filings.extend(terms.flat_map(|term| of_term(topic, term)).map(|key| (key, false)));
+        terms.for_each(|term| filings.extend(of_term(topic, term).map(|key| (key, false))));
         filings.extend((!selector.names_pods()).then(|| (Key::bare(topic), false)));
     };
     let has_ordinal = |own: &Selector| own.requirements().iter().any(|term| is_ordinal(term.key()));

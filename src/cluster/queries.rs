@@ -1,7 +1,7 @@
 //! Objects found by label and by reference, without visiting them all.
 
 use super::Cluster;
-use super::index::{self, Key, Topic};
+use super::index::{self, Key, Shelf, Topic};
 use super::store::Record;
 use crate::model::acl::Acl;
 use crate::model::calico::NetworkSet;
@@ -39,21 +39,18 @@ impl Cluster {
 
     fn around(&self, topic: Topic, namespace: &str, pods: &Selector) -> Vec<Stored<'_, Object>> {
         let Some(store) = self.store(namespace) else { return Vec::new() };
-        let named: Vec<_> = pods.named().flat_map(|term| index::of_term(topic, term)).collect();
-        let mut found: Vec<_> = named.iter().flat_map(|key| store.filed(*key)).collect();
-        let mut next = Some(Key::bare(topic));
-        while let Some(first) = next.take() {
-            for (key, records) in
-                store.filed_from(first).take_while(|(key, _)| key.has_topic(topic))
-            {
-                if named.iter().any(|own| own.has_first_part_of(key)) {
-                    next = Some(key.next_first_part());
-                    break;
-                }
-                found.extend(records);
+        let (mut found, mut named) = (Vec::new(), Vec::new());
+        for term in pods.named() {
+            for key in index::of_term(topic, term) {
+                found.extend(store.filed(key).iter().map(Record::stored));
+                named.push(key.shelf());
             }
         }
-        distinct(found.into_iter().map(Record::stored).collect())
+        named.sort_unstable();
+        let is_open =
+            |shelf: Shelf| shelf.has_topic(topic) && named.binary_search(&Some(shelf)).is_err();
+        store.shelved(is_open).for_each(|records| found.extend(records.iter().map(Record::stored)));
+        distinct(found)
     }
 
     pub fn network_policy(&self, namespace: &str, name: &str) -> Option<Stored<'_, Acl>> {

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
-use super::connections::Charge;
+use super::compare::Charge;
 use super::inspect::{Found, Lens};
 use super::{Change, ChangeSet, Context, Step, focus};
 use crate::model::object::{Object, ObjectId};

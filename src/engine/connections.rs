@@ -1,27 +1,16 @@
 //! Judging what a change set does to connections: find, compare with before, blame, and act.
 
-use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use super::blame::Changes;
-use super::inspect::{Found, Lens};
-use super::{
-    Change, Context, Held, Ruling, Step, Unfinished, Verdict, fixes, focus, overlap, precedent,
-    refusal,
-};
+use super::compare::{Charge, compare};
+use super::{Change, Context, Held, Ruling, Step, Verdict, fixes, overlap, refusal};
 use crate::diagnostic::{Action, Certainty, FieldPath};
 use crate::model::kind::Kind;
-use crate::model::object::{Object, ObjectId, Stored};
+use crate::model::object::{Object, ObjectId};
 use crate::needs::Basis;
-use crate::reach::{Budget, View};
 use crate::rules;
 use crate::text::plain;
-
-/// A finding, and whether the changes bring it about.
-pub struct Charge {
-    pub found: Found,
-    pub is_new: bool,
-}
 
 pub(super) fn judge(context: Context, verdict: &mut Verdict) {
     let declares = |change: &Change| matches!(change.objects().and_then(Step::after), Some(Object::Workload(own)) if own.annotations.is_some());
@@ -31,8 +20,21 @@ pub(super) fn judge(context: Context, verdict: &mut Verdict) {
         return;
     }
     let changes = Changes::of(context.set);
+    let charges = compare(context, &changes, verdict);
+    if !charges.is_empty() {
+        blame_and_act(context, &changes, charges, verdict);
+    }
+}
+
+#[cold]
+fn blame_and_act<'a>(
+    context: Context<'a>,
+    changes: &Changes<'a>,
+    all: Vec<Charge>,
+    verdict: &mut Verdict,
+) {
     let mut charges = BTreeMap::<ObjectId, Vec<Charge>>::new();
-    let blamed = compare(context, &changes, verdict).into_iter().filter_map(|charge| {
+    let blamed = all.into_iter().filter_map(|charge| {
         let subject = changes.blame(context, &charge)?;
         let is_service_edit = || {
             let step = changes.get(&subject).and_then(|own| own.objects());
@@ -53,81 +55,6 @@ pub(super) fn judge(context: Context, verdict: &mut Verdict) {
         let rulings = act(context, &subject, changes.get(&subject), charges, verdict);
         verdict.add(rulings);
     }
-}
-
-/// The findings after the changes, each set beside those at the same place before them.
-fn compare(context: Context, changes: &Changes, verdict: &mut Verdict) -> Vec<Charge> {
-    let (Context { set, config, after, .. }, mut charges) = (context, Vec::new());
-    let (unlimited, earlier_policies) = (Budget::unlimited(), OnceCell::new());
-    let mut bystanders = focus::bystanders(View::new(after, config, &unlimited), set.changes);
-    bystanders.retain(|own| changes.get(own.id).is_none());
-    let written = set
-        .changes
-        .iter()
-        .filter_map(|change| Some((after.get(change.id)?, context.of_change(change))));
-    let written: Vec<_> = written.collect();
-    let is_all_on = config.rules.values().all(|action| *action != Action::Off);
-    for lens in Lens::all()
-        .filter(|lens| is_all_on || lens.rules().any(|rule| context.is_on_somewhere(rule)))
-    {
-        // However many bystanders there are, they may take as long as the changes themselves.
-        let shared = Budget::new(set.budget.saturating_mul(set.changes.len()));
-        let mut inspect = |object: Stored<Object>, budget: &Budget, is_kept: bool| {
-            let now = lens.inspect(View::new(after, config, budget), object, set.reader());
-            let earlier = now.first().filter(|_| !is_kept);
-            let earlier = earlier
-                .map(|own| own.again(View::new(context.before(), config, budget), set.reader()));
-            let is_new = |found: &Found| !earlier.iter().flatten().any(|old| old.covers(found));
-            let is_finished = View::new(after, config, budget)
-                .spend(now.len() * earlier.as_ref().map_or(0, Vec::len));
-            for mut found in now.into_iter().filter(|_| is_finished) {
-                let is_new = is_new(&found);
-                if found.is_tentative && (is_kept || !precedent::was_named(context, &found)) {
-                    continue;
-                }
-                let is_required = lens.basis() == Some(Basis::Required);
-                if lens.is_declared() && !is_new {
-                    found.finding.ceiling = Action::Record;
-                } else if is_required
-                    && !is_kept
-                    && !precedent::was_open(context, &found, &earlier_policies)
-                {
-                    found.finding.ceiling = Action::Warn;
-                }
-                charges.push(Charge { found, is_new });
-            }
-            is_finished
-        };
-        let mut unfinished = Vec::new();
-        for (object, own) in &written {
-            let is_kept = changes
-                .get(object.id)
-                .is_some_and(|change| matches!(change.objects(), Some(Step::Keep(_))));
-            let is_off = || {
-                own.under.is_some()
-                    && object.id.kind.is_policy()
-                    && !lens.rules().any(|rule| own.is_on(rule))
-            };
-            if !(is_off() || inspect(*object, &Budget::new(set.budget), is_kept)) {
-                unfinished.push((object.id, *own));
-            }
-        }
-        if !bystanders.iter().all(|object| inspect(*object, &shared, false)) {
-            unfinished
-                .extend(set.changes.first().map(|change| (change.id, context.of_change(change))));
-        }
-        for (id, own) in unfinished {
-            let is_told = |rule: &&rules::Rule| {
-                verdict.unfinished.iter().any(|told| told.rule == rule.id && told.subject == *id)
-            };
-            let rules: Vec<_> =
-                lens.rules().filter(|rule| own.is_on(rule) && !is_told(rule)).collect();
-            verdict
-                .unfinished
-                .extend(rules.iter().map(|rule| Unfinished { rule: rule.id, subject: id.clone() }));
-        }
-    }
-    charges
 }
 
 fn act(

@@ -3,7 +3,7 @@
 
 use std::cell::OnceCell;
 
-use super::connections::Charge;
+use super::compare::Charge;
 use super::inspect::{Found, Lens};
 use super::{ChangeSet, Context, Ruling, Step, disclosure};
 use crate::cluster::Cluster;

@@ -1,8 +1,11 @@
 //! What the rules find at one object, in one state of the cluster.
 
+use std::sync::LazyLock;
+
 use super::Context;
 use crate::cluster::Cluster;
 use crate::diagnostic::{Finding, Reader};
+use crate::model::kind::Kind;
 use crate::model::object::{Object, ObjectId, Stored};
 use crate::needs::{Basis, Need, SOURCES, Site, Source};
 use crate::reach::{Budget, Status, View};
@@ -30,13 +33,24 @@ pub struct Found {
 
 impl Lens {
     pub fn all() -> impl Iterator<Item = Self> {
-        let reads_text = |rule: &&&Rule| {
-            rule.checks
-                .iter()
-                .any(|check| matches!(check, Check::Policy(_) | Check::Declaration(_)))
-        };
-        let rules = rules::ALL.iter().filter(reads_text).copied().map(Self::Text);
-        SOURCES.iter().copied().map(Self::Needs).chain(rules)
+        static ALL: LazyLock<Vec<Lens>> = LazyLock::new(|| {
+            let reads_text = |rule: &&&Rule| {
+                rule.checks
+                    .iter()
+                    .any(|own| matches!(own, Check::Policy(_) | Check::Declaration(_)))
+            };
+            let rules = rules::ALL.iter().filter(reads_text).copied().map(Lens::Text);
+            SOURCES.iter().copied().map(Lens::Needs).chain(rules).collect()
+        });
+        ALL.iter().copied()
+    }
+
+    /// Whether it could find anything at such an object.
+    pub fn reads(self, kind: Kind) -> bool {
+        match self {
+            Self::Needs(source) => source.reads(kind),
+            Self::Text(_) => kind.has_acls() || kind.is_workload(),
+        }
     }
 
     pub fn basis(self) -> Option<Basis> {
@@ -63,46 +77,73 @@ impl Lens {
         reader: Reader<'a>,
     ) -> Vec<Found> {
         let (site, mut found) = (Site { view, object }, Vec::new());
-        let mut add = |rule, need: Option<&Need>, findings: Vec<Finding>| {
-            found.extend(findings.into_iter().map(|finding| Found {
-                rule,
-                lens: self,
-                site: object.id.clone(),
-                finding,
-                need: need.filter(|_| self.is_declared()).map_or(0, Need::key),
-                is_tentative: need.is_some_and(|own| own.is_tentative),
-            }))
-        };
         match self {
             Self::Needs(source) => {
-                let needs = (source.find)(site);
-                for need in needs
-                    .iter()
-                    .filter(|need| !need.is_optional && need.status(view) != Status::Open)
-                    .take_while(|_| view.spend(50))
-                {
-                    for (rule, check) in
-                        self.rules().flat_map(|rule| rule.checks.iter().map(move |own| (rule, own)))
-                    {
-                        if let Check::Need(check) = check {
-                            add(rule, Some(need), check(Scene { view, reader }, need));
-                        }
+                for need in &(source.find)(site) {
+                    if need.is_optional || need.status(view) == Status::Open {
+                        continue;
                     }
+                    if !view.spend(50) {
+                        break;
+                    }
+                    self.speak_of(need, site, reader, &mut found);
                 }
             }
             Self::Text(rule) => {
+                let subjects = site.subjects();
                 for check in rule.checks {
+                    let mut add = |findings: Vec<Finding>| {
+                        for finding in findings {
+                            found.push(self.found(rule, object.id, None, finding));
+                        }
+                    };
                     match check {
                         Check::Policy(check) => {
-                            site.subjects().for_each(|own| add(rule, None, check(own, reader)))
+                            subjects.iter().for_each(|own| add(check(*own, reader)))
                         }
-                        Check::Declaration(check) => add(rule, None, check(site)),
+                        Check::Declaration(check) => add(check(site)),
                         _ => {}
                     }
                 }
             }
         }
         found
+    }
+
+    #[cold]
+    fn speak_of<'a>(
+        self,
+        need: &Need<'a>,
+        Site { view, object }: Site<'a>,
+        reader: Reader<'a>,
+        found: &mut Vec<Found>,
+    ) {
+        for rule in self.rules() {
+            for check in rule.checks {
+                if let Check::Need(check) = check {
+                    let findings = check(Scene { view, reader }, need).into_iter();
+                    found.extend(findings.map(|own| self.found(rule, object.id, Some(need), own)));
+                }
+            }
+        }
+    }
+
+    #[cold]
+    fn found(
+        self,
+        rule: &'static Rule,
+        site: &ObjectId,
+        need: Option<&Need>,
+        finding: Finding,
+    ) -> Found {
+        Found {
+            rule,
+            lens: self,
+            site: site.clone(),
+            finding,
+            need: need.filter(|_| self.is_declared()).map_or(0, Need::key),
+            is_tentative: need.is_some_and(|own| own.is_tentative),
+        }
     }
 }
 

@@ -42,7 +42,8 @@ pub fn needs(cluster: &Cluster, config: &Config) -> Vec<Listed> {
         rules.any(|rule| config.action(rule.id, None).unwrap_or(rule.default) >= Action::Warn)
     };
     for source in SOURCES.iter().filter(speaks) {
-        for need in cluster.all(|_| true).flat_map(|object| (source.find)(Site { view, object })) {
+        let declarers = cluster.all(|kind| source.reads(kind));
+        for need in declarers.flat_map(|object| (source.find)(Site { view, object })) {
             for (link, status) in links(view, &need) {
                 let (declared_by, field) = (need.declared.by.clone(), need.declared.field);
                 let new = Listed {

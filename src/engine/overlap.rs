@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::connections::Charge;
+use super::compare::Charge;
 use super::inspect::Lens;
 use crate::diagnostic::{Action, Extent};
 use crate::model::object::ObjectId;

@@ -88,8 +88,8 @@ fn for_running_pods(
 }
 
 fn aftermath(context: Context, id: &ObjectId, [refused, after]: [View; 2]) -> String {
-    let is_alone =
-        context.set.changes.iter().filter(|change| change.id.kind.is_judged()).count() <= 1;
+    let mut judged = context.set.changes.iter().filter(|change| change.id.kind.is_judged());
+    let is_alone = judged.nth(1).is_none();
     let opening = if is_alone {
         "While this is refused"
     } else {

@@ -1,14 +1,22 @@
 //! Judging the Services of a change set, and proving their fixes.
 
+use std::sync::LazyLock;
+
 use super::{Change, Context, IdChange, Ruling, Step, Verdict};
 use crate::balancer::change::{ServiceChange, ServiceState};
 use crate::diagnostic::{Action, Edit, Finding, Fix, Remedy};
 use crate::model::kind::Kind;
 use crate::model::object::{ALLOW_ANNOTATION, ObjectId};
 use crate::model::service::Service;
-use crate::rules::{Check, Rule};
+use crate::rules::{self, Check, Rule};
 
 type Found = (&'static Rule, Finding);
+
+static RULES: LazyLock<Vec<&Rule>> = LazyLock::new(|| {
+    let is_for_connections =
+        |own: &Check| matches!(own, Check::Need(_) | Check::Policy(_) | Check::Declaration(_));
+    rules::ALL.iter().copied().filter(|rule| !rule.checks.iter().all(is_for_connections)).collect()
+});
 
 pub(super) fn judge(context: Context, verdict: &mut Verdict) {
     // A review has a Service whole only for its connections, and its balancer goes to another hook.
@@ -140,7 +148,7 @@ fn findings(
         cluster: context.after,
         clouds,
     });
-    for rule in context.rules() {
+    for &rule in RULES.iter().filter(|rule| context.is_on(rule)) {
         for check in rule.checks {
             let findings = match (check, step, &update, &state) {
                 (Check::ServiceDeletion(check), Step::Delete(_), _, Some(state)) => check(state),
@@ -166,9 +174,9 @@ fn findings(
             // Admission sees neither an Ingress's class parameters nor the rest of its group.
             let is_unsure =
                 update.as_ref().is_some_and(|own| id.kind == Kind::Ingress || own.old.terminating);
-            let findings =
-                findings.into_iter().map(|one| if is_unsure { one.certain_if(false) } else { one });
-            found.extend(findings.map(|finding| (rule, finding)));
+            for finding in findings {
+                found.push((rule, if is_unsure { finding.certain_if(false) } else { finding }));
+            }
         }
     }
     found

@@ -5,7 +5,7 @@ use crate::config::{Mode, Origin};
 use crate::diagnostic::{Action, Certainty, Finding, Fix, RuleId, Unjudged};
 use crate::model::labels::OwnLabels;
 use crate::model::object::{Object, ObjectId};
-use crate::rules::{self, Rule};
+use crate::rules::Rule;
 use crate::text::digest;
 
 #[derive(Clone, Default)]
@@ -75,11 +75,6 @@ impl Context<'_> {
         let own = self.config.action(rule.id, self.under);
         let former = self.formerly_under.and_then(|entry| entry.rules.get(&rule.id)).copied();
         former.filter(|former| *former > own.unwrap_or(rule.default)).or(own)
-    }
-
-    /// The rules that are not off here.
-    pub(super) fn rules(self) -> impl Iterator<Item = &'static Rule> {
-        rules::ALL.iter().copied().filter(move |rule| self.is_on(rule))
     }
 
     pub(super) fn is_on(&self, rule: &Rule) -> bool {

@@ -195,7 +195,8 @@ fn lookups<'a>(drafts: &mut Drafts<'a>, pod: &Rc<Pod<'a>>) {
 pub fn named_by_policies(drafts: &mut Drafts) {
     let view = drafts.real;
     for object in view.cluster.all(crate::model::kind::Kind::is_policy) {
-        for subject in (Site { view, object }).subjects().filter(|own| own.is_placed()) {
+        for subject in (Site { view, object }).subjects().into_iter().filter(|own| own.is_placed())
+        {
             let flows = named_flows::peer_groups(subject).into_iter();
             flows
                 .chain(named_flows::between_groups(subject))

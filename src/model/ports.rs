@@ -141,6 +141,15 @@ impl PortSet {
         self.ranges(protocol).any(|own| own.bounds() == [port; 2])
     }
 
+    pub fn retain(&mut self, is_kept: impl Fn(PortRange) -> bool) {
+        self.0.retain(|(_, range)| is_kept(*range));
+    }
+
+    /// Whether they share a port.
+    pub fn meets(&self, other: &Self) -> bool {
+        self.shared_with(other).next().is_some()
+    }
+
     pub fn union(&self, other: &Self) -> Self {
         match (self.is_empty(), other.is_empty()) {
             (true, _) => other.clone(),
@@ -150,19 +159,28 @@ impl PortSet {
     }
 
     pub fn intersection(&self, other: &Self) -> Self {
-        let (mut ours, mut theirs) = (self.iter().peekable(), other.iter().peekable());
         let mut shared = SmallVec::new();
-        while let (Some(&(p, a)), Some(&(q, b))) = (ours.peek(), theirs.peek()) {
-            if p == q {
-                shared.extend(a.shared_with(b).map(|range| (p, range)));
-            }
-            if (p, a.last) < (q, b.last) {
-                ours.next();
-            } else {
-                theirs.next();
-            }
+        for range in self.shared_with(other) {
+            shared.push(range);
         }
         Self(shared)
+    }
+
+    fn shared_with(&self, other: &Self) -> impl Iterator<Item = (Protocol, PortRange)> {
+        let (mut ours, mut theirs) = (self.0.as_slice(), other.0.as_slice());
+        std::iter::from_fn(move || {
+            while let ([(p, a), our_rest @ ..], [(q, b), their_rest @ ..]) = (ours, theirs) {
+                if (*p, a.last) < (*q, b.last) {
+                    ours = our_rest;
+                } else {
+                    theirs = their_rest;
+                }
+                if let Some(range) = a.shared_with(*b).filter(|_| p == q) {
+                    return Some((*p, range));
+                }
+            }
+            None
+        })
     }
 
     pub fn without(&self, other: &Self) -> Self {
@@ -173,9 +191,9 @@ impl PortSet {
             theirs = theirs.get(passed..).unwrap_or_default();
             let mut next = Some(range.first);
             let mut keep = |first: Option<u16>, last| {
-                left.extend(
-                    first.and_then(|first| PortRange::new(first, last)).map(|r| (protocol, r)),
-                );
+                if let Some(range) = first.and_then(|first| PortRange::new(first, last)) {
+                    left.push((protocol, range));
+                }
             };
             for (_, held) in
                 theirs.iter().take_while(|(p, own)| *p == protocol && own.first <= range.last)
@@ -244,6 +262,7 @@ mod tests {
         for _ in 0..2000 {
             let (a, b) = (random(&mut rng), random(&mut rng));
             let [left, right]: [PortSet; 2] = [&a, &b].map(|list| list.iter().copied().collect());
+            assert_eq!(left.meets(&right), left.without(&right) != left);
             for (protocol, port) in Protocol::ALL.into_iter().flat_map(|p| PORTS.map(|n| (p, n))) {
                 let [in_a, in_b] = [&a, &b].map(|list| {
                     list.iter().any(|(p, r)| *p == protocol && (r.first..=r.last).contains(&port))

@@ -7,7 +7,7 @@ use super::calls::{self, Destination};
 use super::{Basis, Declared, Need, Site, Source};
 use crate::diagnostic::{FieldPath, RuleId};
 use crate::model::address::{self, Address, Evidence, Manner, Port};
-use crate::model::kind::Kind;
+use crate::model::kind::{Content, Kind};
 use crate::model::object::{ObjectId, Stored};
 use crate::model::ports::{PortRange, Protocol};
 use crate::model::routing::ServicePort;
@@ -21,6 +21,7 @@ pub static SOURCE: Source = Source {
     name: "address",
     rules: &[RuleId("connection-blocked")],
     basis: Basis::Declared,
+    declarers: &[Content::Workload],
     find,
     dependents: None,
 };

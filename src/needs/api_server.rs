@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::{Basis, Need, Site, Source};
 use crate::diagnostic::RuleId;
 use crate::model::control_plane::{API_NAMESPACE, API_SERVICE, Rbac, RoleRef};
-use crate::model::kind::Kind;
+use crate::model::kind::{Content, Kind};
 use crate::model::object::{ObjectId, Stored};
 use crate::model::platform::{PLATFORM, tcp};
 use crate::model::ports::{PortSet, Protocol};
@@ -25,6 +25,7 @@ pub static SOURCE: Source = Source {
     name: "api-server",
     rules: &[RuleId("api-server-egress-missing")],
     basis: Basis::Inferred,
+    declarers: &[Content::Workload],
     find,
     dependents: None,
 };

@@ -10,6 +10,7 @@ use super::{Basis, Need, Site, Source, addresses, backends};
 use crate::diagnostic::{Grant, Party, Purpose, RuleId};
 use crate::model::acl::{Acl, Direction, Entry};
 use crate::model::certainty::Certainty;
+use crate::model::kind::Content;
 use crate::model::object::{Object, ObjectId, Stored};
 use crate::model::peer::{Entity, Group, Peer};
 use crate::model::platform::{KnownPods, PLATFORM, tcp};
@@ -25,6 +26,7 @@ pub static SOURCE: Source = Source {
     name: "dns",
     rules: &[RuleId("dns-egress-missing")],
     basis: Basis::Inferred,
+    declarers: &[Content::Workload, Content::Policy, Content::TierPolicy, Content::OpaquePolicy],
     find,
     dependents: Some(dependents),
 };
@@ -48,14 +50,16 @@ fn find(site @ Site { view, object }: Site) -> Vec<Need> {
         !pod.isolating(Direction::Egress).any(|acl| needs_names(view, &acl))
             && !pod.workload().is_some_and(|own| names_others(view, own))
     };
-    let real = site.pods().into_iter().filter_map(|pod| {
-        Some(
-            of(view, object.id, &pod)?
-                .optional_if(is_meant(&pod) && pod.is_isolated(Direction::Egress)),
-        )
-    });
-    let mut needs: Vec<_> = real.collect();
-    for subject in site.subjects().filter(|own| own.is_placed() && needs_names(view, &own.acl)) {
+    let mut needs = Vec::new();
+    for pod in &site.pods() {
+        let need = of(view, object.id, pod);
+        needs.extend(
+            need.map(|own| own.optional_if(is_meant(pod) && pod.is_isolated(Direction::Egress))),
+        );
+    }
+    for subject in
+        site.subjects().into_iter().filter(|own| own.is_placed() && needs_names(view, &own.acl))
+    {
         let (namespace, group) = (subject.namespace, &subject.acl.subject);
         let more = if group.is_empty() { MoreLabels::Any } else { MoreLabels::Related(None) };
         let stand_ins = if view.has_pods(namespace, group) {

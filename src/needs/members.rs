@@ -2,7 +2,7 @@
 
 use super::{Basis, Need, Site, Source, Via};
 use crate::diagnostic::RuleId;
-use crate::model::kind::Kind;
+use crate::model::kind::{Content, Kind};
 use crate::model::platform::PLATFORM;
 use crate::model::ports::PortSet;
 use crate::model::routing::Routing;
@@ -16,6 +16,7 @@ pub static SOURCE: Source = Source {
     name: "members",
     rules: &[RuleId("replicas-cut-off")],
     basis: Basis::Inferred,
+    declarers: &[Content::Workload],
     find: |site| Vec::from_iter(find(site)),
     dependents: None,
 };

@@ -1,7 +1,7 @@
 //! The connections that a policy asks for by name.
 
 use super::Subject;
-use crate::model::acl::{Acl, Direction, Entry};
+use crate::model::acl::{Acl, Direction, Effect, Entry};
 use crate::model::certainty::Certainty;
 use crate::model::labels::NAMESPACE_NAME_LABEL;
 use crate::model::object::Stored;
@@ -119,19 +119,54 @@ pub fn between_groups(subject @ Subject { view, namespace, acl }: Subject) -> Ve
     flows
 }
 
-pub fn pod_peers(acl: &Acl, direction: Direction) -> impl Iterator<Item = NamedPeer<'_>> {
-    acl.allowances(direction).flat_map(move |(index, entry)| {
-        entry.peers.iter().filter_map(move |peer| {
-            let (pods, namespaces) = peer.selectors()?;
-            Some(NamedPeer { direction, index, entry, peer, pods, namespaces })
-        })
-    })
+pub fn pod_peers(acl: &Acl, direction: Direction) -> PodPeers<'_> {
+    PodPeers { acl, direction, then: None, index: 0, next_peer: 0 }
+}
+
+/// Those of both directions.
+pub fn all_peers(acl: &Acl) -> PodPeers<'_> {
+    PodPeers { then: Some(Direction::Egress), ..pod_peers(acl, Direction::Ingress) }
 }
 
 /// Those that ask for labels by value.
 pub fn named_peers(acl: &Acl) -> impl Iterator<Item = NamedPeer<'_>> {
-    let peers = Direction::BOTH.into_iter().flat_map(move |direction| pod_peers(acl, direction));
-    peers.filter(|peer| peer.pods.names_pods())
+    all_peers(acl).filter(|peer| peer.pods.names_pods())
+}
+
+/// The peers of an ACL's allowances that select pods. Most rules walk them, and nested `flat_map`s
+/// would give each its own large copy of this loop.
+pub struct PodPeers<'a> {
+    acl: &'a Acl,
+    direction: Direction,
+    then: Option<Direction>,
+    index: usize,
+    next_peer: usize,
+}
+
+impl<'a> Iterator for PodPeers<'a> {
+    type Item = NamedPeer<'a>;
+
+    #[inline(never)]
+    fn next(&mut self) -> Option<NamedPeer<'a>> {
+        loop {
+            let (direction, index, section) =
+                (self.direction, self.index, self.acl.section(self.direction));
+            let Some(entry) = section.entries.get(index).filter(|_| section.isolates) else {
+                (self.direction, self.index) = (self.then.take()?, 0);
+                continue;
+            };
+            let Some(peer) =
+                entry.peers.get(self.next_peer).filter(|_| entry.effect() == Effect::Allow)
+            else {
+                (self.index, self.next_peer) = (index + 1, 0);
+                continue;
+            };
+            self.next_peer += 1;
+            if let Some((pods, namespaces)) = peer.selectors() {
+                return Some(NamedPeer { direction, index, entry, peer, pods, namespaces });
+            }
+        }
+    }
 }
 
 fn is_for_replies(range: PortRange, ephemeral: PortRange) -> bool {
@@ -146,7 +181,7 @@ pub fn is_allowance(entry: &Entry, ephemeral: PortRange) -> bool {
 }
 
 pub fn narrower<'a>(subject: &'a Selector, peer: &'a Selector) -> Option<&'a Selector> {
-    if subject.implies(peer) {
+    if subject == peer || subject.implies(peer) {
         Some(subject)
     } else {
         (subject.names_pods() && peer.implies(subject)).then_some(peer)
@@ -229,11 +264,7 @@ impl<'a> Flow<'a> {
     /// Joins those with the same two ends, and leaves out ranges that are wide enough to be for replies.
     fn merge_into(mut self, flows: &mut Vec<Self>) {
         let view = self.subject.view;
-        self.ports = self
-            .ports
-            .iter()
-            .filter(|(_, range)| !is_for_replies(*range, view.ephemeral))
-            .collect();
+        self.ports.retain(|range| !is_for_replies(range, view.ephemeral));
         // Every flow is held until the verdict, so it costs more than it takes to make.
         let cost = 100 + flows.len() + self.ports.iter().len() + self.named_ports.len();
         if (self.ports.is_empty() && self.named_ports.is_empty()) || !view.spend(cost) {

@@ -13,6 +13,7 @@ pub static SOURCE: Source = Source {
     name: "operator",
     rules: &[RuleId("connection-blocked")],
     basis: Basis::Declared,
+    declarers: &[Content::Operated],
     find: |site| find(site).unwrap_or_default(),
     dependents: Some(|view, group| {
         view.cluster.within(&group.namespace, |kind: Kind| kind.row().content == Content::Operated)

@@ -13,14 +13,8 @@ pub static SOURCE: Source = Source {
     name: "policy",
     rules: &[RuleId("peer-refuses-flow")],
     basis: Basis::Inferred,
-    find: |site| {
-        let subjects = site.subjects().filter(|subject| subject.is_placed());
-        subjects
-            .flat_map(|own| {
-                named_flows::named_peers(own.acl.item).filter_map(move |peer| of(own, peer))
-            })
-            .collect()
-    },
+    declarers: super::POLICIES,
+    find,
     dependents: None,
 };
 
@@ -28,20 +22,36 @@ pub static BY_SERVICE_PORT: Source = Source {
     name: "policy",
     rules: &[RuleId("egress-to-service-port")],
     basis: Basis::Inferred,
+    declarers: super::POLICIES,
     find: by_service_port,
     dependents: None,
 };
+
+fn find(site: Site) -> Vec<Need> {
+    let mut needs = Vec::new();
+    for subject in site.subjects().iter().filter(|own| own.is_placed()) {
+        for peer in named_flows::named_peers(subject.acl.item) {
+            needs.extend(of(*subject, peer));
+        }
+    }
+    needs
+}
 
 fn of<'a>(
     subject @ Subject { view, namespace, acl }: Subject<'a>,
     peer: NamedPeer<'a>,
 ) -> Option<Need<'a>> {
+    let far = peer.direction.opposite();
+    let may_isolate = |home| view.has_other_policies || view.cluster.isolates_some(home, far);
+    (peer.namespaces.is_some() || may_isolate(namespace)).then_some(())?;
     (!is_allowance(peer.entry, view.ephemeral) && view.spend(peer.pods.weight())).then_some(())?;
-    let (homes, far) = (peer.homes(view, namespace)?, peer.direction.opposite());
-    let may_refuse = |home: &&str| {
-        view.overlapping(home, peer.pods)
-            .iter()
-            .any(|acl| acl.isolates(far) || !acl.is_network_policy())
+    let homes = peer.homes(view, namespace)?;
+    let may_refuse = |home: &&'a str| {
+        may_isolate(home)
+            && view
+                .overlapping(home, peer.pods)
+                .iter()
+                .any(|acl| acl.isolates(far) || !acl.is_network_policy())
     };
     homes.iter().all(may_refuse).then_some(())?;
     let mut own = view.members(namespace, &acl.subject, MoreLabels::Any);
@@ -68,9 +78,10 @@ fn of<'a>(
 
 fn by_service_port(site @ Site { view, .. }: Site) -> Vec<Need> {
     let mut needs = Vec::new();
-    for subject in
-        site.subjects().filter(|own| own.is_placed() && view.cluster.knows_policies(own.namespace))
-    {
+    let is_judged = |own: &Subject| {
+        own.acl.egress.isolates && own.is_placed() && view.cluster.knows_policies(own.namespace)
+    };
+    for subject in site.subjects().into_iter().filter(is_judged) {
         let peers = named_flows::pod_peers(subject.acl.item, Direction::Egress);
         for peer in peers.filter(|peer| !peer.entry.opens_every_port()) {
             for home in peer.homes(view, subject.namespace).unwrap_or_default() {

@@ -4,7 +4,7 @@ use super::calls::{self, Destination};
 use super::{Basis, Declared, Need, Site, Source, addresses};
 use crate::diagnostic::RuleId;
 use crate::model::address::{Evidence, Port};
-use crate::model::kind::Kind;
+use crate::model::kind::{Content, Kind};
 use crate::model::selector::Selector;
 use crate::reach::{Endpoint, MoreLabels};
 
@@ -12,6 +12,7 @@ pub static SOURCE: Source = Source {
     name: "values",
     rules: &[RuleId("connection-blocked")],
     basis: Basis::Declared,
+    declarers: &[Content::Settings],
     find,
     dependents: Some(|view, group| {
         view.cluster.within(&group.namespace, |kind| kind == Kind::Release)

@@ -6,7 +6,7 @@
 use std::rc::Rc;
 
 use super::named_flows::{self, Flow, Members};
-use super::{Basis, Declared, Demand, Need, Path, Source};
+use super::{Basis, Declared, Demand, Need, Path, Site, Source, Subject};
 use crate::diagnostic::{FieldPath, RuleId};
 use crate::model::acl::Effect;
 use crate::model::certainty::Certainty;
@@ -17,7 +17,8 @@ pub static IN_PEER_GROUPS: Source = Source {
     name: "replies",
     rules: &[RuleId("return-path-missing"), RuleId("return-path-partial")],
     basis: Basis::Replies,
-    find: |site| site.subjects().flat_map(named_flows::peer_groups).filter_map(of).collect(),
+    declarers: super::POLICIES,
+    find: |site| find(site, named_flows::peer_groups),
     dependents: None,
 };
 
@@ -25,12 +26,25 @@ pub static BETWEEN_GROUPS: Source = Source {
     name: "replies",
     rules: &[RuleId("return-path-cross-workload")],
     basis: Basis::Replies,
+    declarers: super::POLICIES,
     find: |site| {
-        let subjects = site.subjects().filter(|subject| subject.is_placed());
-        subjects.flat_map(named_flows::between_groups).filter_map(of).collect()
+        find(
+            site,
+            |own| if own.is_placed() { named_flows::between_groups(own) } else { Vec::new() },
+        )
     },
     dependents: None,
 };
+
+fn find<'a>(site: Site<'a>, flows: fn(Subject<'a>) -> Vec<Flow<'a>>) -> Vec<Need<'a>> {
+    let mut needs = Vec::new();
+    for subject in &site.subjects() {
+        for flow in flows(*subject) {
+            needs.extend(of(flow));
+        }
+    }
+    needs
+}
 
 /// Between the real pods where there are any, and otherwise between stand-ins.
 pub fn of(flow: Flow) -> Option<Need> {

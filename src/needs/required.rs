@@ -4,6 +4,7 @@ use super::calls::{self, Destination};
 use super::{Basis, Declared, Need, Site, Source, addresses};
 use crate::diagnostic::{FieldPath, RuleId};
 use crate::model::address::{Address, Evidence, Port, Required};
+use crate::model::kind::Content;
 use crate::model::routing::{Routing, Target};
 use crate::model::workload::CONNECTS_TO_ANNOTATION;
 
@@ -11,6 +12,7 @@ pub static SOURCE: Source = Source {
     name: "connects-to",
     rules: &[RuleId("required-connection-blocked")],
     basis: Basis::Required,
+    declarers: &[Content::Workload],
     find,
     dependents: None,
 };

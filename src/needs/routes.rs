@@ -18,6 +18,7 @@ pub static SOURCE: Source = Source {
     name: "route",
     rules: &[RuleId("route-blocked")],
     basis: Basis::Declared,
+    declarers: &[Content::Route, Content::Ingress],
     find,
     dependents: Some(dependents),
 };

@@ -19,6 +19,7 @@ pub static SOURCE: Source = Source {
     name: "scrape",
     rules: &[RuleId("scrape-blocked")],
     basis: Basis::Declared,
+    declarers: &[Content::Monitor],
     find,
     dependents: Some(dependents),
 };

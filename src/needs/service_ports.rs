@@ -4,6 +4,7 @@ use super::backends::Backend;
 use super::{Basis, Need, Site, Source, webhooks};
 use crate::diagnostic::RuleId;
 use crate::model::acl::{Acl, Direction, Entry};
+use crate::model::kind::Content;
 use crate::model::object::Stored;
 use crate::model::platform::PLATFORM;
 use crate::model::ports::{PortRange, Protocol};
@@ -14,6 +15,7 @@ pub static SOURCE: Source = Source {
     name: "service-port",
     rules: &[RuleId("service-port-closed")],
     basis: Basis::Inferred,
+    declarers: &[Content::Service],
     find,
     dependents: None,
 };
@@ -22,6 +24,7 @@ pub static FROM_OUTSIDE: Source = Source {
     name: "outside",
     rules: &[RuleId("outside-traffic-refused")],
     basis: Basis::Inferred,
+    declarers: &[Content::Service],
     find: from_outside,
     dependents: None,
 };

@@ -2,8 +2,10 @@
 
 use std::rc::Rc;
 
+use smallvec::SmallVec;
+
 use super::backends::{self, Backend};
-use crate::model::acl::{Acl, Direction};
+use crate::model::acl::Acl;
 use crate::model::certainty::Certainty;
 use crate::model::kind::Kind;
 use crate::model::labels::NAMESPACE_NAME_LABEL;
@@ -32,14 +34,17 @@ pub struct Subject<'a> {
 
 impl<'a> Site<'a> {
     /// Those of a policy's ACLs that isolate. Any other object has none.
-    pub fn subjects(self) -> impl Iterator<Item = Subject<'a>> {
-        let view = self.view;
-        let isolating =
-            self.object.acls().filter(|acl| Direction::BOTH.iter().any(|own| acl.isolates(*own)));
-        isolating.flat_map(move |acl| {
-            let homes = Subject::namespaces(view, acl).into_iter().take(MOST_NAMESPACES);
-            homes.map(move |namespace| Subject { view, namespace, acl })
-        })
+    pub fn subjects(self) -> SmallVec<[Subject<'a>; 1]> {
+        let (view, mut subjects) = (self.view, SmallVec::new());
+        for acl in self.object.acls().filter(|acl| acl.ingress.isolates || acl.egress.isolates) {
+            if acl.id.namespace.is_empty() {
+                let homes = Subject::namespaces(view, acl).into_iter().take(MOST_NAMESPACES);
+                subjects.extend(homes.map(|namespace| Subject { view, namespace, acl }));
+            } else {
+                subjects.push(Subject { view, namespace: &acl.id.namespace, acl });
+            }
+        }
+        subjects
     }
 
     /// Those of a workload.
@@ -56,7 +61,7 @@ impl<'a> Site<'a> {
 
 impl<'a> Subject<'a> {
     /// Those in which the ACL selects pods.
-    pub fn namespaces(view: View<'a>, acl: Stored<'a, Acl>) -> smallvec::SmallVec<[&'a str; 1]> {
+    pub fn namespaces(view: View<'a>, acl: Stored<'a, Acl>) -> SmallVec<[&'a str; 1]> {
         if !acl.id.namespace.is_empty() {
             return [&*acl.id.namespace].into();
         }

@@ -3,6 +3,7 @@
 use super::{Basis, Need, Site, Source, Via};
 use crate::diagnostic::RuleId;
 use crate::model::control_plane::Callee;
+use crate::model::kind::Content;
 use crate::model::object::{ObjectId, Stored};
 use crate::model::platform::PLATFORM;
 use crate::model::ports::Protocol;
@@ -12,6 +13,7 @@ pub static SOURCE: Source = Source {
     name: "webhook",
     rules: &[RuleId("control-plane-cut-off")],
     basis: Basis::Inferred,
+    declarers: &[Content::Service],
     find,
     dependents: None,
 };

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use super::endpoint::{Endpoint, Pod, Selection};
 use super::matching::Asker;
 use super::view::View;
-use crate::model::acl::{Acl, Direction, Effect, Entry, Order, Tier};
+use crate::model::acl::{Acl, Conditions, Direction, Effect, Entry, Order, Tier};
 use crate::model::calico::DEFAULT_TIER;
 use crate::model::certainty::Certainty;
 use crate::model::object::Stored;
@@ -124,14 +124,15 @@ struct Walk<'w, 'a> {
 impl<'a> Walk<'_, 'a> {
     fn at(mut self, pod: Option<&Rc<Pod<'a>>>) -> Side<'a> {
         let (wanted, acls) = (self.traffic.ports(), pod.map_or([].as_slice(), |pod| &pod.acls));
-        let tiers = acls.chunk_by(|a, b| a.level == b.level);
+        let are_plain = |a: &Acl, b: &Acl| a.is_network_policy() && b.is_network_policy();
+        let tiers = acls.chunk_by(|a, b| are_plain(&a.acl, &b.acl) || a.level == b.level);
         let mut possible = tiers.fold(wanted.clone(), |live, tier| self.tier(tier, live));
         let mut sure = wanted;
         for Decision { effect, ports, .. } in &self.decisions {
             match effect {
                 Effect::Allow => possible = possible.union(ports),
-                Effect::Deny => sure = sure.without(ports),
-                Effect::Pass => {}
+                Effect::Deny if !sure.is_empty() => sure = sure.without(ports),
+                Effect::Deny | Effect::Pass => {}
             }
         }
         Side {
@@ -149,9 +150,9 @@ impl<'a> Walk<'_, 'a> {
         for equals in acls.chunk_by(|a, b| a.acl.rank() == b.acl.rank()) {
             let (reaching, start) = (live.clone(), self.decisions.len());
             for own in equals {
-                let left = self.acl(*own, &reaching);
-                if own.strictly == Certainty::Yes {
-                    live = live.intersection(&left);
+                let left = self.bears_on(&own.acl, &reaching).then(|| self.acl(*own, &reaching));
+                if let Some(left) = left.as_ref().filter(|_| own.strictly == Certainty::Yes) {
+                    live = live.intersection(left);
                 }
                 if own.strictly > Certainty::No && own.isolates(self.direction) {
                     isolating.push((own, left));
@@ -159,28 +160,34 @@ impl<'a> Walk<'_, 'a> {
             }
             self.doubt_ties(start);
         }
-        for (own, left) in &isolating {
-            self.decide(
-                own.acl,
-                None,
-                Effect::Deny,
-                own.strictly == Certainty::Yes,
-                live.intersection(left),
-            );
+        for (own, left) in isolating.iter().filter(|_| !live.is_empty()) {
+            let ports = left.as_ref().map_or_else(|| live.clone(), |left| live.intersection(left));
+            self.decide(own.acl, None, Effect::Deny, own.strictly == Certainty::Yes, ports);
         }
         if isolating.iter().any(|(own, _)| own.strictly == Certainty::Yes) {
             live = PortSet::default();
         }
         let usual = (Tier::Namespace.order(), DEFAULT_TIER);
+        let place = acls.first().map_or(usual, |own| own.level).cmp(&usual);
         for own in self.decisions.iter_mut().skip(first) {
-            let level = acls.first().map_or(usual, |own| own.level);
-            own.is_early = level < usual
-                || (level == usual
+            own.is_early = place.is_lt()
+                || (place.is_eq()
                     && own.index.is_some()
                     && own.acl.rank().1 < Order::NETWORK_POLICY);
         }
         let passes = self.decisions.iter().skip(first).filter(|own| own.effect == Effect::Pass);
         passes.fold(live, |live, own| live.union(&own.ports))
+    }
+
+    /// Whether some entry could be about these ports. Most of a pod's policies are about others.
+    fn bears_on(&self, acl: &Acl, ports: &PortSet) -> bool {
+        let entries = acl.entries(self.direction);
+        self.view.spend(entries.len()) && entries.iter().any(|entry| self.may_list(entry, ports))
+    }
+
+    fn may_list(&self, entry: &Entry, ports: &PortSet) -> bool {
+        let by_name = matches!(self.traffic, Traffic::Named(_)) || !entry.named_ports.is_empty();
+        by_name || (self.view.spend(entry.ports.iter().len()) && entry.ports.meets(ports))
     }
 
     /// Returns the ports that no entry surely decides, if the ACL does select the pod.
@@ -193,12 +200,18 @@ impl<'a> Walk<'_, 'a> {
         let is_unordered = acl.placement.as_ref().is_some_and(|own| own.is_unordered);
         for (index, entry) in acl.item.entries(self.direction).iter().enumerate() {
             let (effect, allows) = (entry.effect(), entry.effect() != Effect::Deny);
-            if (left.is_empty() && !is_unordered) || !self.view.spend(entry.weight()) {
+            let from = if is_unordered { reaching } else { &left };
+            if !self.may_list(entry, from) {
+                continue;
+            }
+            if from.is_empty() || !self.view.spend(entry.weight()) {
                 break;
             }
-            let from = if is_unordered { reaching } else { &left };
             let asker = Asker { view: self.view, acl, allows, direction: self.direction, is_reply };
-            let [mut ports, doubtful] = self.narrowed(asker, entry, self.ports_of(entry, from));
+            let [mut ports, mut doubtful] = self.ports_of(entry, from);
+            if let Some(conditions) = entry.conditions() {
+                [ports, doubtful] = self.narrowed(asker, entry, conditions, [ports, doubtful]);
+            }
             if self.is_to_api_server_by_address(entry) {
                 ports = ports.intersection(&tcp([MANAGED_API_PORT]));
             }
@@ -229,13 +242,14 @@ impl<'a> Walk<'_, 'a> {
     }
 
     /// The sure ports and the doubtful ones that also meet what a Calico rule asks of ports.
+    #[cold]
     fn narrowed(
         &self,
         asker: Asker<'a>,
         entry: &Entry,
+        conditions: &Conditions,
         [mut sure, mut doubtful]: [PortSet; 2],
     ) -> [PortSet; 2] {
-        let Some(conditions) = entry.conditions() else { return [sure, doubtful] };
         let mut keep = |surely: &PortSet, possibly: &PortSet| {
             doubtful = sure.union(&doubtful).intersection(possibly);
             sure = sure.intersection(surely);

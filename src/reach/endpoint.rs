@@ -259,7 +259,11 @@ impl<'a> View<'a> {
             acls: SmallVec::new(),
         };
         let mut acls = SmallVec::<[Selection; 3]>::new();
-        let mut consider = |acl| acls.extend(pod.selection(self, acl));
+        let mut consider = |acl| {
+            if let Some(selection) = pod.selection(self, acl) {
+                acls.push(selection);
+            }
+        };
         match &pod.origin {
             _ if pod.is_on_host_network() => {}
             Origin::MemberOf(group, MoreLabels::Related(_) | MoreLabels::Any) => {
@@ -270,9 +274,13 @@ impl<'a> View<'a> {
                 self.cluster.policies_near(home, &pod.labels, each)
             }),
         }
-        acls.sort_unstable_by_key(|own| {
-            (own.level, own.acl.rank().1, own.acl.id, std::ptr::from_ref(own.acl.item))
-        });
+        if self.has_other_policies {
+            acls.sort_unstable_by_key(|own| {
+                (own.level, own.acl.rank().1, own.acl.id, std::ptr::from_ref(own.acl.item))
+            });
+        } else {
+            acls.sort_unstable_by_key(|own| &own.acl.id.name);
+        }
         acls.dedup_by(|a, b| a.acl.is(b.acl));
         pod.acls = acls;
         Rc::new(pod)

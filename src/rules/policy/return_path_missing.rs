@@ -78,8 +78,10 @@ fn before_its_workloads(
     subject @ Subject { view, namespace, .. }: Subject,
     reader: Reader,
 ) -> Vec<Finding> {
-    let has_workloads = !reader.is_writer && view.cluster.knows_workloads(namespace);
-    let flows = if has_workloads { named_flows::peer_groups(subject) } else { Vec::new() };
+    if reader.is_writer || !view.cluster.knows_workloads(namespace) {
+        return Vec::new();
+    }
+    let flows = named_flows::peer_groups(subject);
     let findings = flows.into_iter().filter(|flow| !flow.needs_workloads).filter_map(|flow| {
         let need = replies::by_selectors(flow.clone())
             .filter(|own| own.loses_most() == Some(Certainty::Yes))?;

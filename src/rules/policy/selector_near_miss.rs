@@ -1,5 +1,5 @@
 use crate::diagnostic::{Action, Certainty, FieldPath, Finding, Reader, RuleId};
-use crate::model::acl::{Acl, Direction};
+use crate::model::acl::Direction;
 use crate::model::kind::Kind;
 use crate::model::labels::NAMESPACE_NAME_LABEL;
 use crate::model::object::Stored;
@@ -7,7 +7,7 @@ use crate::model::platform::PLATFORM;
 use crate::model::ports::Protocol;
 use crate::model::selector::Selector;
 use crate::model::workload::Workload;
-use crate::needs::named_flows::{NamedPeer, pod_peers};
+use crate::needs::named_flows::{NamedPeer, all_peers};
 use crate::needs::{Site, Subject, addresses, dns};
 use crate::reach::near_miss;
 use crate::rules::{Check, Rule};
@@ -53,7 +53,9 @@ fn check(subject @ Subject { view, namespace, acl }: Subject, reader: Reader) ->
                 .because("The policy applies to no pod."),
         );
     }
-    for peer @ NamedPeer { direction, index, entry, .. } in all_peers(&acl) {
+    let knows_workloads = view.cluster.knows_workloads(namespace);
+    let peers = all_peers(&acl).filter(|own| knows_workloads || own.namespaces.is_some());
+    for peer @ NamedPeer { direction, index, entry, .. } in peers {
         let is_for_lookups =
             direction == Direction::Egress && entry.ports.lists(Protocol::Udp, dns::PORT);
         if let Some(cause) =
@@ -155,10 +157,6 @@ fn joined(
             plain(&wanted.to_string(), 64)
         )
     })
-}
-
-fn all_peers(acl: &Acl) -> impl Iterator<Item = NamedPeer<'_>> {
-    Direction::BOTH.into_iter().flat_map(move |direction| pod_peers(acl, direction))
 }
 
 fn names(selector: &Selector, workload: Stored<Workload>) -> bool {
