@@ -46,12 +46,13 @@ struct Balancer<'a> {
 }
 
 pub fn json(clouds: &Clouds, lines: &[Line], unjudged: &[Unjudged]) -> serde_json::Result<String> {
-    let balancers =
-        lines.iter().map(|line @ Line { record, entry, is_possible_leak, .. }| Balancer {
+    let balancers = lines.iter().map(|line @ Line { record, entry, is_possible_leak, .. }| {
+        let ways = ways(clouds, line);
+        Balancer {
             kind: record.kind,
             unsure: entry.unsure && *is_possible_leak,
-            find: ways(clouds, line).iter().map(command).collect(),
-            caution: ways(clouds, line).iter().find_map(|own| own.provider.shared.as_deref()),
+            find: ways.iter().map(command).collect(),
+            caution: ways.iter().find_map(|own| own.provider.shared.as_deref()),
             namespace: &record.namespace,
             name: &record.name,
             provider: &entry.provider,
@@ -62,7 +63,8 @@ pub fn json(clouds: &Clouds, lines: &[Line], unjudged: &[Unjudged]) -> serde_jso
             since: entry.since,
             by: entry.by.as_deref(),
             possible_leak: *is_possible_leak,
-        });
+        }
+    });
     super::json(&Report { balancers: balancers.collect(), unjudged })
 }
 
