@@ -16,6 +16,7 @@ pub mod live;
 mod login;
 pub mod network;
 mod paging;
+pub mod pods;
 mod proxy;
 mod resource;
 pub mod survey;

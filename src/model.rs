@@ -23,4 +23,5 @@ pub mod route;
 pub mod routing;
 pub mod selector;
 pub mod service;
+pub mod table;
 pub mod workload;

@@ -1,9 +1,9 @@
 //! Reads what a cluster shows of its network: the plugin's DaemonSet, and the nodes.
 
 use hyper::StatusCode;
-use k8s_openapi::api::apps::v1::DaemonSet;
 use serde::Deserialize;
 
+use super::pods::Controller;
 use super::{ApiError, ApiServer, Resource};
 use crate::model::ip_block::parse_cidr;
 use crate::model::kind::Kind;
@@ -94,16 +94,13 @@ pub async fn list_nodes(api: &ApiServer) -> Result<Option<Vec<Node>>, ApiError> 
 }
 
 pub fn plugin_of(daemon_set: &str) -> serde_json::Result<Option<Plugin>> {
-    let DaemonSet { metadata, spec, status } = serde_json::from_str(daemon_set)?;
+    let Controller { metadata, spec, status } = serde_json::from_str(daemon_set)?;
     // The count is also zero until the controller has seen the DaemonSet.
-    if status
-        .is_some_and(|own| own.observed_generation.is_some() && own.desired_number_scheduled == 0)
-    {
+    if status.observed_generation.is_some() && status.desired_number_scheduled == 0 {
         return Ok(None);
     }
     let name = metadata.name.unwrap_or_default();
-    let pod = spec.and_then(|spec| spec.template.spec);
-    let agents = pod.into_iter().flat_map(|pod| pod.containers).map(|container| {
+    let agents = spec.template.spec.containers.into_iter().flatten().map(|container| {
         let variables = container.env.into_iter().flatten();
         let env = variables.map(|one| format!("{}={}", one.name, one.value.unwrap_or_default()));
         let words = [container.command, container.args].into_iter().flatten().flatten();

@@ -1,10 +1,10 @@
 //! The pods that a Service selects, and why there may be none.
 
 use k8s_openapi::api::admissionregistration::v1::ServiceReference;
-use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::{Pod, ServiceSpec};
+use k8s_openapi::api::core::v1::ServiceSpec;
 
 use super::{Doctor, Link};
+use crate::apiserver::pods::{Controller, Pod};
 use crate::apiserver::{ApiError, ApiServer, Resource, with_query};
 use crate::model::kind::Kind;
 
@@ -14,8 +14,8 @@ pub type Labels = std::collections::BTreeMap<String, String>;
 pub struct Backends<'a> {
     pub namespace: &'a str,
     selector: String,
-    /// Without those that have finished or are on their way out.
-    pub pods: Vec<Pod>,
+    /// Each with its JSON, and without those that have finished or are on their way out.
+    pub pods: Vec<(Pod, String)>,
     /// Where there is no pod, the name and pod labels of a Deployment that would make one.
     maker: Option<(String, Labels)>,
 }
@@ -33,21 +33,23 @@ impl<'a> Backends<'a> {
         let terms: Vec<_> = wanted.iter().map(|(key, value)| format!("{key}={value}")).collect();
         let selector = terms.join(",");
         let path = Resource::of(Kind::Pod).path(Some(namespace));
-        let mut pods: Vec<Pod> =
-            api.list_as(&with_query(&path, &[("labelSelector", &selector)])).await?;
-        pods.retain(|pod| {
-            let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
+        let mut pods = Vec::<(Pod, _)>::new();
+        let each =
+            |json: &str| pods.extend(serde_json::from_str(json).map(|pod| (pod, json.to_owned())));
+        api.list(&with_query(&path, &[("labelSelector", &selector)]), each).await?;
+        pods.retain(|(pod, _)| {
+            let phase = pod.status.phase.as_deref();
             pod.metadata.deletion_timestamp.is_none()
                 && !matches!(phase, Some("Succeeded" | "Failed"))
         });
         let mut maker = None;
         if pods.is_empty() {
-            let deployments: Vec<Deployment> =
+            let deployments: Vec<Controller> =
                 api.list_as(&Resource::DEPLOYMENTS.path(Some(namespace))).await?;
             maker = deployments
                 .into_iter()
                 .filter_map(|found| {
-                    Some((found.metadata.name?, found.spec?.template.metadata?.labels?))
+                    Some((found.metadata.name?, found.spec.template.metadata.labels?))
                 })
                 .find(|(_, labels)| {
                     wanted.iter().all(|(key, value)| labels.get(key) == Some(value))
@@ -58,7 +60,7 @@ impl<'a> Backends<'a> {
 
     /// The labels of each pod, or those that the next pod would have.
     pub fn labels(&self) -> impl Iterator<Item = &Labels> {
-        let present = self.pods.iter().filter_map(|pod| pod.metadata.labels.as_ref());
+        let present = self.pods.iter().filter_map(|(pod, _)| pod.metadata.labels.as_ref());
         present.chain(self.maker.iter().map(|(_, labels)| labels))
     }
 }

@@ -76,7 +76,7 @@ impl Doctor<'_> {
     ) -> Result<bool, ApiError> {
         let (id, policy) = (
             ObjectId::new(Kind::NetworkPolicy, namespace, PROBE),
-            objects::decode(Kind::NetworkPolicy, probe)?,
+            objects::decode_text(Kind::NetworkPolicy, &probe.to_string())?,
         );
         let (cluster, change) =
             (list_policies(self.api, namespace).await?, Change::of(&id, Step::Keep(&policy)));

@@ -5,12 +5,12 @@
 
 use std::collections::BTreeSet;
 
-use k8s_openapi::api::core::v1::Pod as PodObject;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 
 use super::backends::Backends;
 use super::{Doctor, Link};
 use crate::apiserver::live::list_policies;
+use crate::apiserver::pods::Pod;
 use crate::apiserver::{ApiError, Resource, discovery};
 use crate::cluster::Cluster;
 use crate::config::Config;
@@ -31,14 +31,13 @@ impl Doctor<'_> {
     ) -> Result<(), ApiError> {
         let namespace = backends.namespace;
         let (policies, mut culprits) = (list_policies(self.api, namespace).await?, BTreeSet::new());
-        for pod in backends.pods.iter().filter(|_| policies.has_policies()) {
+        for (pod, json) in backends.pods.iter().filter(|_| policies.has_policies()) {
             let id = ObjectId::new(
                 Kind::Pod,
                 namespace,
                 pod.metadata.name.as_deref().unwrap_or_default(),
             );
-            let cluster =
-                policies.with(&id, Some(&objects::decode(Kind::Pod, &serde_json::to_value(pod)?)?));
+            let cluster = policies.with(&id, Some(&objects::decode_text(Kind::Pod, json)?));
             let names = closed_by(&cluster, &id, port).unwrap_or_default();
             if !names.is_empty() && !self.shares_a_node_with_the_api_server(pod).await? {
                 culprits.extend(names);
@@ -65,8 +64,8 @@ impl Doctor<'_> {
     }
 
     /// No policy applies to traffic from a pod's own node.
-    async fn shares_a_node_with_the_api_server(&self, pod: &PodObject) -> Result<bool, ApiError> {
-        let Some(node) = pod.status.as_ref().and_then(|status| status.host_ip.as_ref()) else {
+    async fn shares_a_node_with_the_api_server(&self, pod: &Pod) -> Result<bool, ApiError> {
+        let Some(node) = &pod.status.host_ip else {
             return Ok(false);
         };
         let path = Resource::ENDPOINT_SLICES.item(Some(API_NAMESPACE), API_SERVICE);

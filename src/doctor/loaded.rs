@@ -1,12 +1,13 @@
 //! Whether the pods run the configuration file that is stored. They read it only at start.
 
 use k8s_openapi::api::admissionregistration::v1::ServiceReference;
-use k8s_openapi::api::core::v1::{Pod, Service};
+use k8s_openapi::api::core::v1::Service;
 
 use super::backends::Backends;
 use super::dial::{self, Address, Stream, Way};
 use super::route::external_name;
 use super::{Doctor, Link};
+use crate::apiserver::pods::Pod;
 use crate::apiserver::{ApiError, Resource};
 use crate::text::digest;
 
@@ -33,7 +34,7 @@ impl Doctor<'_> {
             servers.push((host.to_owned(), Some(is_stale)));
         }
         let backends = Backends::find(self.api, namespace, &spec).await?;
-        for pod in backends.iter().flat_map(|backends| &backends.pods) {
+        for (pod, _) in backends.iter().flat_map(|backends| &backends.pods) {
             let (Some(name), Some(port)) = (&pod.metadata.name, admin_port(pod)) else { continue };
             let way = Way::Forwarded { namespace, pod: name, is_ready: false };
             servers.push((format!("pod {name}"), self.reports_another(way, port, text).await));
@@ -72,6 +73,6 @@ impl Doctor<'_> {
 
 fn admin_port(pod: &Pod) -> Option<i32> {
     let mut ports =
-        pod.spec.as_ref()?.containers.iter().flat_map(|container| container.ports.iter().flatten());
+        pod.spec.containers.iter().flatten().flat_map(|container| container.ports.iter().flatten());
     Some(ports.find(|port| port.name.as_deref() == Some(ADMIN_PORT))?.container_port)
 }

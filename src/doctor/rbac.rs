@@ -1,13 +1,13 @@
 //! Whether the server's account may do what the server does.
 
 use k8s_openapi::api::admissionregistration::v1::ServiceReference;
-use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::authorization::v1::SubjectAccessReview;
 use serde_json::json;
 
 use super::{Doctor, Link};
 use crate::apiserver::board::Board;
 use crate::apiserver::ledger::LedgerStore;
+use crate::apiserver::pods::Controller;
 use crate::apiserver::{ApiError, Resource, Verb, discovery};
 use crate::certs::secret::SecretStore;
 use crate::certs::webhooks::WebhookConfiguration;
@@ -30,12 +30,12 @@ impl Doctor<'_> {
         service: &ServiceReference,
     ) -> Result<(), ApiError> {
         let ServiceReference { name, namespace, .. } = service;
-        let deployment: Option<Deployment> =
+        let deployment: Option<Controller> =
             self.api.get(&Resource::DEPLOYMENTS.item(Some(namespace), name)).await?;
-        let pod = deployment.and_then(|found| found.spec?.template.spec).unwrap_or_default();
+        let pod = deployment.unwrap_or_default().spec.template.spec;
         let account = pod.service_account_name.as_ref().unwrap_or(name);
         let mut arguments =
-            pod.containers.iter().flat_map(|container| container.args.iter().flatten());
+            pod.containers.iter().flatten().flat_map(|container| container.args.iter().flatten());
         let uses_files = arguments.any(|argument| argument.starts_with("--tls-cert-file"))
             || own
                 .metadata

@@ -30,6 +30,7 @@ use self::policy::PolicyObject;
 use self::rbac::{RbacObject, WebhooksObject};
 use self::service::ServiceObject;
 use self::workload::WorkloadObject;
+use crate::model::acl::Policy;
 use crate::model::kind::{Content, Kind};
 use crate::model::object::{Namespace, Object, ObjectId};
 use crate::model::service::Service;
@@ -63,19 +64,7 @@ pub fn decode<'de, D: Deserializer<'de>>(kind: Kind, json: D) -> Result<Object, 
         Content::Settings => {
             Object::Settings(Arc::new(settings::ConfigMapObject::deserialize(json)?.addresses()))
         }
-        Content::TierPolicy => Object::Policy(Arc::new(match kind {
-            Kind::CiliumNetworkPolicy | Kind::CiliumClusterwideNetworkPolicy => {
-                cilium::CiliumObject::deserialize(json)?.into_model(kind.is_namespaced())
-            }
-            Kind::CalicoPolicy | Kind::GlobalNetworkPolicy => {
-                calico::CalicoObject::deserialize(json)?
-                    .into_model(kind.is_namespaced())
-                    .map_err(serde::de::Error::custom)?
-            }
-            _ => admin_policy::AdminObject::deserialize(json)?
-                .into_model(kind)
-                .map_err(serde::de::Error::custom)?,
-        })),
+        Content::TierPolicy => Object::Policy(Arc::new(tier_policy(kind, json)?)),
         Content::OpaquePolicy => {
             Object::Policy(Arc::new(opaque::policy(&Value::deserialize(json)?)))
         }
@@ -101,6 +90,20 @@ pub fn decode<'de, D: Deserializer<'de>>(kind: Kind, json: D) -> Result<Object, 
             Object::Workload(Arc::new(WorkloadObject::deserialize(json)?.to_model(kind)))
         }
     })
+}
+
+pub fn tier_policy<'de, D: Deserializer<'de>>(kind: Kind, json: D) -> Result<Policy, D::Error> {
+    match kind {
+        Kind::CiliumNetworkPolicy | Kind::CiliumClusterwideNetworkPolicy => {
+            Ok(cilium::CiliumObject::deserialize(json)?.into_model(kind.is_namespaced()))
+        }
+        Kind::CalicoPolicy | Kind::GlobalNetworkPolicy => calico::CalicoObject::deserialize(json)?
+            .into_model(kind.is_namespaced())
+            .map_err(serde::de::Error::custom),
+        _ => admin_policy::AdminObject::deserialize(json)?
+            .into_model(kind)
+            .map_err(serde::de::Error::custom),
+    }
 }
 
 /// A live controller as the name of its own pods. `None` for a Job that has ended, or that a CronJob stands for.

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use self::request::{Envelope, Header, Objects, Operation, Reading, Request};
 use self::shape::Shape;
 use super::objects::policy::PolicyObject;
+use super::objects::service::ServiceObject;
 use crate::engine::{Change, Step, Versions};
 use crate::model::kind::Kind;
 use crate::model::object::{Object, ObjectId};
@@ -72,7 +73,8 @@ impl<'a> Review<'a> {
         if shape == Shape::TooDeep {
             return Err(Malformed::TooDeep);
         }
-        let json = str::from_utf8(body).map_err(|cause| Malformed::NotJson(cause.to_string()))?;
+        let json = simdutf8::compat::from_utf8(body)
+            .map_err(|cause| Malformed::NotJson(cause.to_string()))?;
         let cause = if shape == Shape::TooMany {
             "the object is past the work budget".to_owned()
         } else {
@@ -123,9 +125,8 @@ impl<'a> From<Request<'a>> for Review<'a> {
         match objects {
             Objects::Policies([mut new, mut old]) if kind.is_some() => {
                 name = new.as_mut().or(old.as_mut()).map_or(name, |own| own.take_name().0);
-                let [new, old] = [new, old]
-                    .map(|own| own.map(|own: PolicyObject| Object::Policy(Arc::new(own.into()))));
-                write = Write::object(operation, new, old);
+                let model = |own: PolicyObject| Object::Policy(Arc::new(own.into()));
+                write = Write::object(operation, new.map(model), old.map(model));
             }
             Objects::Services([mut new, mut old]) if let Some(kind) = kind => {
                 if name.is_empty() {
@@ -133,8 +134,8 @@ impl<'a> From<Request<'a>> for Review<'a> {
                         new.as_mut().or(old.as_mut()).and_then(|one| one.metadata.name.take());
                     name = own.unwrap_or_default().0;
                 }
-                let [new, old] = [new, old].map(|one| one.map(|one| one.into_model(kind)));
-                write = Write::service(operation, is_status, new, old);
+                let model = |own: ServiceObject<'a>| own.into_model(kind);
+                write = Write::service(operation, is_status, new.map(model), old.map(model));
             }
             Objects::Others(own, versions) if kind.is_some() => {
                 let is_there = versions.each_ref().map(Option::is_some);

@@ -12,7 +12,7 @@ use super::selector::Selector;
 
 /// A test reads the table, so the default is never used.
 static OPERATORS: LazyLock<Vec<Operator>> =
-    LazyLock::new(|| serde_saphyr::from_str(include_str!("operators.yaml")).unwrap_or_default());
+    LazyLock::new(|| crate::model::table::read(include_str!("operators.yaml")).unwrap_or_default());
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Operated {
@@ -79,7 +79,7 @@ mod tests {
 
     #[test]
     fn the_table_has_a_row_for_each_kind() {
-        serde_saphyr::from_str::<Vec<Operator>>(include_str!("operators.yaml")).unwrap();
+        crate::model::table::read::<Vec<Operator>>(include_str!("operators.yaml")).unwrap();
         for kind in Kind::ALL {
             assert_eq!(
                 Operator::of(*kind).is_some(),

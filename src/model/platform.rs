@@ -11,7 +11,7 @@ use super::selector::Selector;
 
 /// A test reads the table, so the default is never used.
 pub static PLATFORM: LazyLock<Platform> =
-    LazyLock::new(|| serde_saphyr::from_str(include_str!("platforms.yaml")).unwrap_or_default());
+    LazyLock::new(|| crate::model::table::read(include_str!("platforms.yaml")).unwrap_or_default());
 
 /// The Gateway API asks for it on the pods that are started for a Gateway.
 pub const GATEWAY_NAME_LABEL: &str = "gateway.networking.k8s.io/gateway-name";
@@ -121,7 +121,7 @@ mod tests {
 
     #[test]
     fn the_table_is_read_and_matches_whole_words() {
-        serde_saphyr::from_str::<Platform>(include_str!("platforms.yaml")).unwrap();
+        crate::model::table::read::<Platform>(include_str!("platforms.yaml")).unwrap();
         let is_members = |name| PLATFORM.member_ports.include(name, PortRange::single(1).unwrap());
         assert!(is_members("tcp-election") && is_members("cluster-bus"));
         assert!(!is_members("business") && !is_members("selector"));

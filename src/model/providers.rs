@@ -96,7 +96,7 @@ impl Provider {
         struct Table {
             providers: Vec<Provider>,
         }
-        serde_saphyr::from_str(TABLE).map(|table: Table| table.providers)
+        super::table::read(TABLE).map(|table: Table| table.providers)
     }
 
     /// A key from `loadBalancers.idAnnotations`.

@@ -53,7 +53,7 @@ impl Selector {
     }
 
     pub fn label(key: &str, value: &str) -> Self {
-        Self::new(vec![Requirement::new(key.into(), Operator::In, [value.into()])])
+        Requirement::new(key.into(), Operator::In, [value.into()]).into()
     }
 
     pub fn of_labels<'a>(labels: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
@@ -164,6 +164,12 @@ impl Selector {
             Self::new(met.chain([failed.negated()]).collect())
         });
         parts.filter(Self::is_satisfiable)
+    }
+}
+
+impl From<Requirement> for Selector {
+    fn from(only: Requirement) -> Self {
+        Self(Arc::new([only]))
     }
 }
 

@@ -56,7 +56,9 @@ pub fn respond(
     verdict: &Verdict,
     config: &Config,
 ) -> serde_json::Result<Vec<u8>> {
+    let is_silent = verdict.rulings.is_empty() && verdict.unfinished.is_empty();
     let response = match hook {
+        _ if is_silent && !matches!(review.write, Write::Unreadable(_)) => Response::default(),
         Hook::Validate | Hook::Connections => validation(review, verdict, config),
         Hook::Mutate => mutation(verdict)?,
     };

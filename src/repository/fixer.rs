@@ -442,7 +442,7 @@ fn is_carried_out(fix: &Fix, [before, after]: [&BTreeMap<ObjectId, Value>; 2]) -
     for edit in &fix.edits {
         if let Edit::Create { target, acl, .. } = edit {
             let is_it = |(id, value): &(&ObjectId, &Value)| {
-                let object = objects::decode(id.kind, *value);
+                let object = objects::decode_text(id.kind, &value.to_string());
                 !expected.contains_key(id)
                     && id.namespace == target.namespace
                     && object.is_ok_and(|item| {

@@ -8,8 +8,9 @@ use serde::Deserialize;
 type Words = HashSet<String, rustc_hash::FxBuildHasher>;
 
 /// A test reads the table, so the default is never used.
-pub static VOCABULARY: LazyLock<Vocabulary> =
-    LazyLock::new(|| serde_saphyr::from_str(include_str!("vocabulary.yaml")).unwrap_or_default());
+pub static VOCABULARY: LazyLock<Vocabulary> = LazyLock::new(|| {
+    crate::model::table::read(include_str!("vocabulary.yaml")).unwrap_or_default()
+});
 
 const LONGEST: usize = 200;
 

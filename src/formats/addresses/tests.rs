@@ -14,7 +14,7 @@ fn spelt(finder: Finder) -> String {
 
 #[test]
 fn the_vocabulary_is_read() {
-    serde_saphyr::from_str::<name::Vocabulary>(include_str!("vocabulary.yaml")).unwrap();
+    crate::model::table::read::<name::Vocabulary>(include_str!("vocabulary.yaml")).unwrap();
 }
 
 #[test]

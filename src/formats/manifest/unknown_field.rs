@@ -135,7 +135,7 @@ fn first_slip(kind: Kind, json: &Value) -> Option<Vec<String>> {
             slip.get_or_insert(path);
         }
     };
-    _ = objects::decode(kind, serde_ignored::Deserializer::new(json, &mut note));
+    _ = objects::tier_policy(kind, serde_ignored::Deserializer::new(json, &mut note));
     slip
 }
 

@@ -200,8 +200,14 @@ impl<'de> Deserialize<'de> for Selector {
 
 impl SelectorFields {
     pub fn into_selector(self) -> Result<Selector, Invalid> {
-        let (labels, expressions) =
+        let (mut labels, expressions) =
             (self.match_labels.unwrap_or_default().0, self.match_expressions.unwrap_or_default());
+        if expressions.is_empty()
+            && labels.len() == 1
+            && let Some((key, value)) = labels.pop()
+        {
+            return Ok(Requirement::new(key, Operator::In, [value]).into());
+        }
         let mut requirements = Vec::with_capacity(labels.len() + expressions.len());
         requirements
             .extend(labels.into_iter().map(|(k, v)| Requirement::new(k, Operator::In, [v])));
