@@ -182,12 +182,19 @@ impl<'a> Walk<'_, 'a> {
     /// Whether some entry could be about these ports. Most of a pod's policies are about others.
     fn bears_on(&self, acl: &Acl, ports: &PortSet) -> bool {
         let entries = acl.entries(self.direction);
-        self.view.spend(entries.len()) && entries.iter().any(|entry| self.may_list(entry, ports))
+        let bears =
+            !self.view.is_spent() && entries.iter().any(|entry| self.may_list(entry, ports));
+        // Otherwise the walk through the entries pays for this look.
+        if !bears && !self.view.is_spent() {
+            self.view.spend(entries.iter().map(|entry| entry.ports.iter().len().max(1)).sum());
+        }
+        bears
     }
 
     fn may_list(&self, entry: &Entry, ports: &PortSet) -> bool {
-        let by_name = matches!(self.traffic, Traffic::Named(_)) || !entry.named_ports.is_empty();
-        by_name || (self.view.spend(entry.ports.iter().len()) && entry.ports.meets(ports))
+        matches!(self.traffic, Traffic::Named(_))
+            || !entry.named_ports.is_empty()
+            || entry.ports.meets(ports)
     }
 
     /// Returns the ports that no entry surely decides, if the ACL does select the pod.
@@ -201,11 +208,11 @@ impl<'a> Walk<'_, 'a> {
         for (index, entry) in acl.item.entries(self.direction).iter().enumerate() {
             let (effect, allows) = (entry.effect(), entry.effect() != Effect::Deny);
             let from = if is_unordered { reaching } else { &left };
-            if !self.may_list(entry, from) {
-                continue;
-            }
             if from.is_empty() || !self.view.spend(entry.weight()) {
                 break;
+            }
+            if !self.may_list(entry, from) {
+                continue;
             }
             let asker = Asker { view: self.view, acl, allows, direction: self.direction, is_reply };
             let [mut ports, mut doubtful] = self.ports_of(entry, from);

@@ -258,6 +258,20 @@ fn a_command_in_a_warning_is_whole_or_absent() {
 }
 
 #[test]
+fn a_policy_with_thousands_of_ports_is_still_judged() {
+    let rules = (0..24).map(|rule| {
+        let ports: Vec<_> = (0..100).map(|at| json!({"port": 1 + 200 * rule + 2 * at})).collect();
+        json!({"from": [{"podSelector": {"matchLabels": {"app": "w"}}}], "ports": ports})
+    });
+    let spec =
+        json!({"podSelector": {"matchLabels": {"app": "w"}}, "ingress": Vec::from_iter(rules)});
+    let mut body: Value = serde_json::from_str(&review(ZOOKEEPER)).unwrap();
+    body["request"]["object"]["spec"] = spec;
+    let response = Webhook::standalone("").review("/validate", &body.to_string());
+    assert!(denial(&response).starts_with("return-path-missing"));
+}
+
+#[test]
 fn a_flood_of_findings_makes_a_bounded_reply() {
     let webhook = Webhook::standalone("");
     let with_peers = |count: u32, protocol: &str| {
