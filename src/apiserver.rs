@@ -82,7 +82,10 @@ impl ApiServer {
     /// `None` if there is no such object.
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, ApiError> {
         match self.call(Request::get(path).body(Body::empty())).await {
-            Ok(response) => Ok(Some(serde_json::from_slice(response.body())?)),
+            // As text, so that it shares its decoders with the lists.
+            Ok(response) => {
+                Ok(Some(serde_json::from_str(&String::from_utf8_lossy(response.body()))?))
+            }
             Err(cause) if cause.is(StatusCode::NOT_FOUND) => Ok(None),
             Err(cause) => Err(cause),
         }

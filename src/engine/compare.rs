@@ -58,6 +58,9 @@ pub(super) fn compare(context: Context, changes: &Changes, verdict: &mut Verdict
                 note_unfinished(verdict, lens, object.id, own);
             }
         }
+        if bystanders.is_empty() {
+            continue;
+        }
         // However many bystanders there are, they may take as long as the changes themselves.
         let shared = Budget::new(set.budget.saturating_mul(set.changes.len()));
         let mut read = bystanders.iter().filter(|own| lens.reads(own.id.kind));

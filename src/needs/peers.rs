@@ -30,11 +30,21 @@ pub static BY_SERVICE_PORT: Source = Source {
 fn find(site: Site) -> Vec<Need> {
     let mut needs = Vec::new();
     for subject in site.subjects().iter().filter(|own| own.is_placed()) {
+        let [ingress, egress] =
+            Direction::BOTH.map(|own| may_isolate(site.view, subject.namespace, own));
         for peer in named_flows::named_peers(subject.acl.item) {
-            needs.extend(of(*subject, peer));
+            let is_far_end_isolated =
+                if peer.direction == Direction::Ingress { egress } else { ingress };
+            if is_far_end_isolated || peer.namespaces.is_some() {
+                needs.extend(of(*subject, peer));
+            }
         }
     }
     needs
+}
+
+fn may_isolate(view: View, namespace: &str, direction: Direction) -> bool {
+    view.has_other_policies || view.cluster.isolates_some(namespace, direction)
 }
 
 fn of<'a>(
@@ -42,12 +52,10 @@ fn of<'a>(
     peer: NamedPeer<'a>,
 ) -> Option<Need<'a>> {
     let far = peer.direction.opposite();
-    let may_isolate = |home| view.has_other_policies || view.cluster.isolates_some(home, far);
-    (peer.namespaces.is_some() || may_isolate(namespace)).then_some(())?;
     (!is_allowance(peer.entry, view.ephemeral) && view.spend(peer.pods.weight())).then_some(())?;
     let homes = peer.homes(view, namespace)?;
     let may_refuse = |home: &&'a str| {
-        may_isolate(home)
+        may_isolate(view, home, far)
             && view
                 .overlapping(home, peer.pods)
                 .iter()

@@ -2,7 +2,7 @@
 
 use http_body_util::Full;
 use hyper::body::{Bytes, Incoming};
-use hyper::header::{ALLOW, CONTENT_TYPE, HeaderValue};
+use hyper::header::{ALLOW, CONTENT_TYPE, HeaderMap, HeaderValue};
 use hyper::{Method, Request, Response, StatusCode};
 
 use super::admin::{Admin, Page};
@@ -22,7 +22,10 @@ impl Routes {
         let name = head.uri.path().strip_prefix('/').unwrap_or_default();
         match self {
             Self::Webhook(webhook) => match name.parse::<Hook>() {
-                Ok(hook) if head.method == Method::POST => webhook.answer(hook, body).await,
+                Ok(hook) if head.method == Method::POST => match webhook.review(hook, body).await {
+                    Ok(response) => json(head.headers, response),
+                    Err(refusal) => webhook.refuse(&refusal),
+                },
                 Ok(_) => only("POST"),
                 Err(_) => text(StatusCode::NOT_FOUND, ""),
             },
@@ -44,6 +47,15 @@ pub fn reply(content_type: &'static str, body: impl Into<Bytes>) -> Reply {
 pub fn text(status: StatusCode, body: impl Into<Bytes>) -> Reply {
     let mut reply = reply("text/plain; charset=utf-8", body);
     *reply.status_mut() = status;
+    reply
+}
+
+/// hyper reads the next request into a reply's map, so with the request's own nothing is allocated.
+fn json(mut headers: HeaderMap, body: Vec<u8>) -> Reply {
+    headers.clear();
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    let mut reply = Response::new(Full::new(body.into()));
+    *reply.headers_mut() = headers;
     reply
 }
 

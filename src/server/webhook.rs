@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::body::{Bodies, BodyError, FREE_BYTES};
 use super::judge::Judge;
 use super::record::{Answered, Outlets};
-use super::routes::{Reply, reply, text};
+use super::routes::{Reply, text};
 use super::slow_lane::Overloaded;
 use crate::formats::review::{Malformed, Review};
 use crate::render::admission::{self, Hook};
@@ -25,7 +25,7 @@ pub struct Webhook {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Refusal {
+pub enum Refusal {
     #[error(transparent)]
     Body(#[from] BodyError),
     #[error(transparent)]
@@ -41,14 +41,7 @@ impl Webhook {
         Self { judge, bodies: Bodies::default(), outlets }
     }
 
-    pub async fn answer(&self, hook: Hook, body: Incoming) -> Reply {
-        match self.review(hook, body).await {
-            Ok(response) => reply("application/json", response),
-            Err(refusal) => self.refuse(&refusal),
-        }
-    }
-
-    async fn review(&self, hook: Hook, body: Incoming) -> Result<Vec<u8>, Refusal> {
+    pub async fn review(&self, hook: Hook, body: Incoming) -> Result<Vec<u8>, Refusal> {
         let began = Instant::now();
         let held = self.bodies.read(body).await?;
         let parse = || match hook {
@@ -69,7 +62,7 @@ impl Webhook {
     }
 
     #[cold]
-    fn refuse(&self, refusal: &Refusal) -> Reply {
+    pub fn refuse(&self, refusal: &Refusal) -> Reply {
         let (status, reason) = match refusal {
             Refusal::Body(BodyError::TooLarge) => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
             Refusal::Body(BodyError::TooSlow) => (StatusCode::REQUEST_TIMEOUT, "too_slow"),
