@@ -42,8 +42,7 @@ fuzz: ## Fuzz the readers of reviews, manifests, the configuration and Calico se
 	tests/fuzz/run.sh $(SECONDS) $(TARGETS)
 
 bench: ## Measure beside OPA, a CEL policy and a constant reply; Linux, two cores. PARTS="reviews instructions writes namespace calls scale templates files growth repository gitops flows audit"
-	RUSTFLAGS="-C target-feature=+crt-static" cargo bench --locked --profile dist --bench bench \
-		--target "$$(rustc -vV | sed -n 's/^host: //p')" -- $(PARTS)
+	binary=$$(manifests/static-binary.sh) && KUBE_TETHER_BINARY=$$(realpath "$$binary") cargo bench --locked --bench bench -- $(PARTS)
 
 image: ## Build target/kube-tether-image.tar, tagged localhost/kube-tether:dev
 	manifests/image.sh

@@ -15,7 +15,7 @@ COPY Cargo.toml Cargo.lock ./
 COPY src src
 COPY tests tests
 COPY manifests/chart/providers.yaml manifests/chart/
-COPY manifests/static-binary.sh manifests/
+COPY manifests/*.sh manifests/
 RUN cp "$(manifests/static-binary.sh)" /kube-tether
 
 FROM base

@@ -46,7 +46,7 @@ impl Peers {
     }
 
     pub fn tether(&self, connections: usize) -> Server {
-        self.tether_at(env!("CARGO_BIN_EXE_kube-tether"), connections)
+        self.tether_at(&programs::ours(), connections)
     }
 
     pub fn last_release(&self, connections: usize) -> Option<Server> {

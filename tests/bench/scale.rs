@@ -239,7 +239,7 @@ fn store_services(cluster: &Cluster, namespace: &str, count: usize) {
 }
 
 fn start(install: &Install) -> Webhook {
-    let mut command = on_server_core(env!("CARGO_BIN_EXE_kube-tether"));
+    let mut command = on_server_core(crate::support::programs::ours());
     command.env("KUBECONFIG", &install.kubeconfig);
     Webhook::spawn(command, 0, "--scan-interval=1s").ready()
 }

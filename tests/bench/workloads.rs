@@ -184,6 +184,6 @@ pub fn in_a_cluster() {
     });
     let page = cluster.client().get("/api/v1/pods?limit=1").json();
     assert_eq!(page["metadata"]["remainingItemCount"], 59_999);
-    let [took, peak] = watch(cluster.command(env!("CARGO_BIN_EXE_kube-tether")).arg("audit"));
+    let [took, peak] = watch(cluster.command(crate::support::programs::ours()).arg("audit"));
     at_most(&format!("audit, 60,000 pods in {took:.1} s, MiB"), peak, 150.0);
 }

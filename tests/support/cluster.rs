@@ -220,7 +220,7 @@ impl Cluster {
     }
 
     pub fn tether(&self, arguments: &str) -> Ran {
-        run(self.command(env!("CARGO_BIN_EXE_kube-tether")).args(arguments.split_whitespace()), "")
+        run(self.command(programs::ours()).args(arguments.split_whitespace()), "")
     }
 
     /// Runs a command as one of our messages prints it.

@@ -31,6 +31,11 @@ fn package(program: &str) -> String {
     }
 }
 
+/// `make bench` names the static binary.
+pub fn ours() -> String {
+    env::var("KUBE_TETHER_BINARY").unwrap_or_else(|_| env!("CARGO_BIN_EXE_kube-tether").to_owned())
+}
+
 pub fn command(program: &str) -> Command {
     let mut command = Command::new(find(program));
     command.envs([LESS_COLLECTION]);

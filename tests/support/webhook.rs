@@ -22,7 +22,7 @@ pub struct Webhook {
 
 /// Never finds the user's own cluster.
 pub fn binary() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_kube-tether"));
+    let mut command = Command::new(super::programs::ours());
     command.env("KUBECONFIG", "/nonexistent").env_remove("KUBERNETES_SERVICE_HOST");
     command
 }
