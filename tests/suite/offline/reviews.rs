@@ -264,7 +264,7 @@ fn a_policy_with_thousands_of_ports_is_still_judged() {
         json!({"from": [{"podSelector": {"matchLabels": {"app": "w"}}}], "ports": ports})
     });
     let spec =
-        json!({"podSelector": {"matchLabels": {"app": "w"}}, "ingress": Vec::from_iter(rules)});
+        json!({"podSelector": {"matchLabels": {"app": "w"}}, "ingress": rules.collect::<Vec<_>>()});
     let mut body: Value = serde_json::from_str(&review(ZOOKEEPER)).unwrap();
     body["request"]["object"]["spec"] = spec;
     let response = Webhook::standalone("").review("/validate", &body.to_string());
