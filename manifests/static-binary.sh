@@ -52,9 +52,9 @@ if [ "$target" = x86_64-unknown-linux-gnu ] && [ "$target" = "$host" ]; then
   if [ "${TRAIN:-yes}" != no ]; then
     profdata=$(find_profdata) || { echo "or set TRAIN=no, for a slower binary" >&2; exit 1; }
     train
-    option "profile-use=$profile/all.profdata" llvm-args=-hot-callsite-threshold=1000
-    # In parts of a million of all that ran. A denial is just hot, and what start-up runs is cold.
-    option llvm-args=-profile-summary-cutoff-hot=994000 llvm-args=-profile-summary-cutoff-cold=999000
+    option "profile-use=$profile/all.profdata" llvm-args=-hot-callsite-threshold=400
+    # What only start-up runs counts as cold.
+    option llvm-args=-profile-summary-cutoff-cold=999000
     # With the server's code side by side, it maps fewer pages.
     option link-arg=-Wl,-z,keep-text-section-prefix,--no-warn-symbol-ordering "link-arg=-Wl,--symbol-ordering-file=$profile/order"
   fi
