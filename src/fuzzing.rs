@@ -3,10 +3,10 @@
 
 use crate::config::Config;
 use crate::formats::manifest::{Inventory, Source, read_text};
-use crate::formats::review::Review;
+use crate::formats::review::{Review, without_bookkeeping};
 
 pub fn review(bytes: &[u8]) {
-    _ = Review::parse(bytes).map_err(|cause| cause.to_string());
+    _ = Review::parse(&without_bookkeeping(bytes)).map_err(|cause| cause.to_string());
 }
 
 pub fn manifest(bytes: &[u8]) {

@@ -1,11 +1,13 @@
 //! The request. A bad object never costs the uid: the envelope can be read without it.
 
+mod bookkeeping;
 mod request;
 mod shape;
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
+pub use self::bookkeeping::without_bookkeeping;
 use self::request::{Envelope, Header, Objects, Operation, Reading, Request};
 use self::shape::Shape;
 use super::objects::policy::PolicyObject;

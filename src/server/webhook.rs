@@ -12,7 +12,7 @@ use super::judge::Judge;
 use super::record::{Answered, Outlets};
 use super::routes::{Reply, text};
 use super::slow_lane::Overloaded;
-use crate::formats::review::{Malformed, Review};
+use crate::formats::review::{Malformed, Review, without_bookkeeping};
 use crate::render::admission::{self, Hook};
 use crate::text::plain;
 
@@ -44,14 +44,20 @@ impl Webhook {
     pub async fn review(&self, hook: Hook, body: Incoming) -> Result<Vec<u8>, Refusal> {
         let began = Instant::now();
         let held = self.bodies.read(body).await?;
-        let parse = || match hook {
-            Hook::Connections => Review::parse_for_connections(&held.bytes),
-            _ => Review::parse(&held.bytes),
+        let parse = |json| match hook {
+            Hook::Connections => Review::parse_for_connections(json),
+            _ => Review::parse(json),
         };
-        let review = if held.bytes.len() <= FREE_BYTES {
-            parse()?
-        } else {
-            self.judge.slow_lane.run(Instant::now() + PARSE_WAIT, parse).await??
+        // A large body is not copied, since the budget for memory counts it once.
+        let small = (held.bytes.len() <= FREE_BYTES).then(|| without_bookkeeping(&held.bytes));
+        let review = match &small {
+            Some(json) => parse(json)?,
+            None => {
+                self.judge
+                    .slow_lane
+                    .run(Instant::now() + PARSE_WAIT, || parse(&held.bytes))
+                    .await??
+            }
         };
         let verdict = self.judge.verdict(hook, &review, &self.outlets.refusals, began).await?;
         let response = admission::respond(hook, &review, &verdict, &self.judge.config)?;
