@@ -16,6 +16,7 @@ mod overlap;
 mod precedent;
 mod refusal;
 mod service;
+mod siblings;
 mod verdict;
 
 use std::cell::OnceCell;

@@ -3,7 +3,7 @@
 use crate::model::peer::{Group, Peer};
 use crate::model::ports::{NamedPort, PortSet};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Grant {
     pub client: Party,
     pub server: Party,
@@ -15,7 +15,7 @@ pub struct Grant {
 }
 
 /// One end of a grant.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Party {
     /// The pods whose own policies must let it through too.
     pub pods: Option<Group>,

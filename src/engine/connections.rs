@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::blame::Changes;
 use super::compare::{Charge, compare};
+use super::siblings::Siblings;
 use super::{Change, Context, Held, Ruling, Step, Verdict, fixes, overlap, refusal};
 use crate::diagnostic::{Action, Certainty, FieldPath};
 use crate::model::kind::Kind;
@@ -51,8 +52,10 @@ fn blame_and_act<'a>(
     for (subject, charge, _) in overlap::most_specific(blamed.collect()) {
         charges.entry(subject).or_default().push(charge);
     }
+    let mut siblings = Siblings::default();
     for (subject, charges) in charges {
-        let rulings = act(context, &subject, changes.get(&subject), charges, verdict);
+        let rulings =
+            act(context, &subject, changes.get(&subject), charges, &mut siblings, verdict);
         verdict.add(rulings);
     }
 }
@@ -62,6 +65,7 @@ fn act(
     subject: &ObjectId,
     change: Option<Change>,
     charges: Vec<Charge>,
+    siblings: &mut Siblings,
     verdict: &mut Verdict,
 ) -> Vec<Ruling> {
     let step = change
@@ -78,7 +82,8 @@ fn act(
     {
         verdict.lacks_proofs |= refusal::weigh(context, subject, step, &mut rulings).is_none();
     }
-    verdict.lacks_proofs |= fixes::prove(context, subject, step, &charges, &mut rulings).is_none();
+    verdict.lacks_proofs |=
+        fixes::prove(context, subject, step, &charges, &mut rulings, siblings).is_none();
     rulings
 }
 

@@ -5,6 +5,7 @@ use std::cell::OnceCell;
 
 use super::compare::Charge;
 use super::inspect::{Found, Lens};
+use super::siblings::{Siblings, Standing};
 use super::{ChangeSet, Context, Ruling, Step, disclosure};
 use crate::cluster::Cluster;
 use crate::config::Config;
@@ -37,10 +38,16 @@ pub fn prove(
     step: Step<&Object>,
     charges: &[Charge],
     rulings: &mut [Ruling],
+    siblings: &mut Siblings,
 ) -> Option<()> {
     let (Context { set, config, .. }, is_kept) = (context, matches!(step, Step::Keep(_)));
     let is_refused = !is_kept && rulings.iter().any(Ruling::is_refusal);
     let refused = is_refused.then(|| context.after.with(written, step.before()));
+    let standing = match (is_kept, is_refused) {
+        (true, _) => Standing::Kept,
+        (_, true) => Standing::Refused,
+        _ => Standing::Admitted,
+    };
     // A waiting writer gets as many fixes as one budget proves.
     let (shared, mut is_finished) = (Budget::new(set.budget.saturating_mul(BUDGETS)), true);
     for (serial, (Charge { found, .. }, ruling)) in charges.iter().zip(rulings).enumerate() {
@@ -59,9 +66,8 @@ pub fn prove(
                 precedes_write: is_refused,
                 found: Some((serial, found)),
             };
-            ruling
-                .fixes
-                .extend(found.finding.remedies.iter().flat_map(|remedy| proof.fixes(remedy)));
+            let prove = || found.finding.remedies.iter().flat_map(|own| proof.fixes(own)).collect();
+            ruling.fixes = siblings.fixes(context, (written, standing), found, prove);
             ruling
                 .fixes
                 .iter_mut()
@@ -189,9 +195,9 @@ impl<'a> Proof<'a> {
         // Another policy's flow is opened only where the edit supplies its other end.
         let is_completed = |own: &Stored<Object>, added: &[(Direction, &Entry)]| {
             let shares_ports = |one: &Entry, other: &Entry| {
-                !(one.named_ports.is_empty()
-                    && other.named_ports.is_empty()
-                    && one.ports.intersection(&other.ports).is_empty())
+                !one.named_ports.is_empty()
+                    || !other.named_ports.is_empty()
+                    || one.ports.meets(&other.ports)
             };
             added.is_empty()
                 || added.iter().any(|(direction, entry)| {

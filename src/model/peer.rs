@@ -60,7 +60,7 @@ pub enum Entity {
 }
 
 /// The pods of one namespace that a selector takes in.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Group {
     pub namespace: String,
     pub pods: Selector,

@@ -5,9 +5,11 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::oracle::{self, list};
-use super::{HOME, cluster, config, id, is_denied, judge_stored, judge_write, object, random_set};
+use super::{
+    HOME, cluster, config, id, is_denied, judge_stored, judge_write, object, policy, random_set,
+};
 use crate::config::Config;
-use crate::engine::Ruling;
+use crate::engine::{self, Change, ChangeSet, Ruling, Step};
 use crate::formats::review::Review;
 use crate::reach::closure::closes_nothing;
 use crate::reach::{Budget, View};
@@ -214,4 +216,34 @@ fn a_repair_only_appends_and_a_second_one_is_empty() {
         repairs += 1;
     }
     assert!(repairs > 60, "{repairs}");
+}
+
+#[test]
+fn each_of_many_policies_for_the_same_pods_gets_the_fix_that_it_would_get_alone() {
+    let (config, mut handed_on) = (config(""), 0);
+    for seed in 0..300 {
+        let (mut specs, mut rng) = (random_set(seed, true), Rng::with_seed(seed));
+        let first = specs[0].clone();
+        specs.extend((0..14).map(|_| {
+            let mut sibling =
+                if rng.u8(..5) > 0 { first.clone() } else { oracle::random_spec(&mut rng, true) };
+            sibling["podSelector"] = first["podSelector"].clone();
+            sibling
+        }));
+        let objects: Vec<_> =
+            specs.iter().enumerate().map(|(at, own)| (id(at), policy(at, own))).collect();
+        let (stored, today) = (cluster(&specs), jiff::civil::Date::MIN);
+        let judge = |changes: &[Change]| {
+            engine::judge(&ChangeSet::offline(changes, today), &stored, &config)
+        };
+        let changes: Vec<_> =
+            objects.iter().map(|(id, own)| Change::of(id, Step::Keep(own))).collect();
+        let together = judge(&changes).rulings;
+        for alone in changes.chunks(1).flat_map(|own| judge(own).rulings) {
+            let own = together.iter().find(|own| own.fingerprint() == alone.fingerprint()).unwrap();
+            assert_eq!(fixes(own).first(), fixes(&alone).first(), "seed {seed}: {}", alone.subject);
+            handed_on += usize::from(own.fixes.len() < alone.fixes.len());
+        }
+    }
+    assert!(handed_on > 50, "{handed_on}");
 }
