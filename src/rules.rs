@@ -5,6 +5,7 @@ mod blocked;
 
 use crate::balancer::change::{ServiceChange, ServiceState};
 use crate::diagnostic::{Action, Finding, Reader, RuleId};
+use crate::model::kind::Kind;
 use crate::needs::{Need, Site, Subject};
 use crate::reach::View;
 
@@ -32,8 +33,8 @@ pub enum Check {
     Need(for<'a> fn(Scene<'a>, &Need<'a>) -> Vec<Finding>),
     /// What a policy says, whatever is needed.
     Policy(fn(Subject, Reader) -> Vec<Finding>),
-    /// What an object asks of us, whatever the policies.
-    Declaration(fn(Site) -> Vec<Finding>),
+    /// What an object asks of us, whatever the policies. Objects of other kinds are not asked.
+    Declaration(fn(Kind) -> bool, fn(Site) -> Vec<Finding>),
     /// An update of a live LoadBalancer Service, or of another object that may hold a balancer.
     ServiceUpdate(fn(&ServiceChange) -> Vec<Finding>),
     /// An update of one that is terminating or of another type, while a cleanup finalizer holds it.

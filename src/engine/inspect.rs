@@ -37,7 +37,7 @@ impl Lens {
             let reads_text = |rule: &&&Rule| {
                 rule.checks
                     .iter()
-                    .any(|own| matches!(own, Check::Policy(_) | Check::Declaration(_)))
+                    .any(|own| matches!(own, Check::Policy(_) | Check::Declaration(..)))
             };
             let rules = rules::ALL.iter().filter(reads_text).copied().map(Lens::Text);
             SOURCES.iter().copied().map(Lens::Needs).chain(rules).collect()
@@ -49,7 +49,11 @@ impl Lens {
     pub fn reads(self, kind: Kind) -> bool {
         match self {
             Self::Needs(source) => source.reads(kind),
-            Self::Text(_) => kind.has_acls() || kind.is_workload(),
+            Self::Text(rule) => rule.checks.iter().any(|check| match check {
+                Check::Policy(_) => kind.has_acls(),
+                Check::Declaration(reads, _) => reads(kind),
+                _ => false,
+            }),
         }
     }
 
@@ -101,7 +105,9 @@ impl Lens {
                         Check::Policy(check) => {
                             subjects.iter().for_each(|own| add(check(*own, reader)))
                         }
-                        Check::Declaration(check) => add(check(site)),
+                        Check::Declaration(reads, check) if reads(object.id.kind) => {
+                            add(check(site))
+                        }
                         _ => {}
                     }
                 }

@@ -14,7 +14,7 @@ type Found = (&'static Rule, Finding);
 
 static RULES: LazyLock<Vec<&Rule>> = LazyLock::new(|| {
     let is_for_connections =
-        |own: &Check| matches!(own, Check::Need(_) | Check::Policy(_) | Check::Declaration(_));
+        |own: &Check| matches!(own, Check::Need(_) | Check::Policy(_) | Check::Declaration(..));
     rules::ALL.iter().copied().filter(|rule| !rule.checks.iter().all(is_for_connections)).collect()
 });
 

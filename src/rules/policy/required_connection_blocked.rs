@@ -17,8 +17,8 @@ pub static RULE: Rule = Rule {
             let finding = blocked::finding(scene, need, "the workload").map(|own| own.certain_if(need.unseen.is_none()));
             Vec::from_iter(finding.map(|own| own.because("The workload declares that it must have this connection.").advise(ORDER, [])))
         }),
-        Check::Declaration(flaws),
-        Check::Declaration(lost_pods),
+        Check::Declaration(Kind::is_workload, flaws),
+        Check::Declaration(Kind::is_workload, lost_pods),
     ],
     title: "Policies block a connection that a workload requires",
     page: "\

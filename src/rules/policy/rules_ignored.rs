@@ -1,6 +1,7 @@
 use crate::diagnostic::{Action, Edit, FieldPath, Finding, Fix, Operation, Reader, RuleId};
 use crate::fix::weigh_entry;
 use crate::model::acl::Direction;
+use crate::model::kind::Kind;
 use crate::model::network::{Profile, Unlisted};
 use crate::model::ports::PortSet;
 use crate::needs::{Site, Subject};
@@ -10,7 +11,7 @@ pub static RULE: Rule = Rule {
     id: RuleId("rules-ignored"),
     default: Action::Warn,
     can_repair: false,
-    checks: &[Check::Policy(check), Check::Policy(too_many_ports), Check::Declaration(dropped_whole)],
+    checks: &[Check::Policy(check), Check::Policy(too_many_ports), Check::Declaration(Kind::has_acls, dropped_whole)],
     title: "A policy has rules for a direction that `policyTypes` omits",
     page: "\
 The API server stores such rules, and by its specification they neither allow nor restrict anything. It
