@@ -15,7 +15,7 @@ use crate::model::object::ObjectId;
 use crate::render::admission::Hook;
 use crate::render::finding;
 use crate::rules::service::lb_id_dropped;
-use crate::telemetry::metrics::{Metrics, rule_labels};
+use crate::telemetry::metrics::Metrics;
 use crate::text::plain;
 
 const MOST_LINES: usize = 20;
@@ -45,10 +45,10 @@ impl Answered<'_> {
         };
         metrics.reviews.get_or_create(&[("hook", self.hook.into()), ("outcome", outcome)]).inc();
         for (action, ruling) in self.rulings() {
-            metrics.verdicts.get_or_create(&rule_labels(ruling.rule.id, action)).inc();
+            metrics.count_verdict(ruling.rule.id, action);
         }
         for one in self.verdict.unfinished.iter().filter(|_| self.hook != Hook::Mutate) {
-            metrics.verdicts.get_or_create(&rule_labels(one.rule, Action::Warn)).inc();
+            metrics.count_verdict(one.rule, Action::Warn);
         }
         self.log(outcome);
         if let Some(((action, ruling), queue)) =
@@ -113,6 +113,7 @@ impl Answered<'_> {
             let (rule, action, finding) =
                 (ruling.rule.id.0, <&str>::from(action), &*ruling.finding.cause);
             tracing::info!(
+                message = outcome,
                 uid,
                 kind,
                 namespace,
@@ -122,8 +123,7 @@ impl Answered<'_> {
                 rule,
                 action,
                 finding,
-                undo,
-                "{outcome}"
+                undo
             );
         }
         // A refused or repaired drop loses nothing, and its line above has the id.

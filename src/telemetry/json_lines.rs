@@ -5,6 +5,7 @@
 use std::fmt::Debug;
 use std::io::Write;
 
+use jiff::fmt::temporal::DateTimePrinter;
 use serde::Serialize;
 use tracing::field::{Field, Visit};
 use tracing::{Event, Subscriber};
@@ -23,7 +24,10 @@ struct Line(Vec<u8>);
 impl<S: Subscriber, W: for<'a> MakeWriter<'a> + 'static> Layer<S> for JsonLines<W> {
     fn on_event(&self, event: &Event, _: Context<S>) {
         let mut line = Line(Vec::with_capacity(768));
-        line.put("timestamp", &jiff::Timestamp::now());
+        line.name("timestamp");
+        line.0.push(b'"');
+        _ = DateTimePrinter::new().print_timestamp(&jiff::Timestamp::now(), &mut line.0);
+        line.0.push(b'"');
         line.put("level", event.metadata().level().as_str());
         event.record(&mut line);
         line.0.extend_from_slice(b"}\n");

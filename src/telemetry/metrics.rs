@@ -7,6 +7,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
+use rustc_hash::FxHashMap;
 use strum::VariantArray;
 
 use crate::diagnostic::{Action, RuleId};
@@ -16,8 +17,8 @@ type Labels<const N: usize> = [(&'static str, &'static str); N];
 
 pub struct Metrics {
     registry: Registry,
+    verdicts: FxHashMap<(RuleId, Action), Counter>,
     pub reviews: Family<Labels<2>, Counter>,
-    pub verdicts: Family<Labels<2>, Counter>,
     pub refused_requests: Family<Labels<1>, Counter>,
     pub review_duration: Histogram,
     pub verdict_duration: Histogram,
@@ -53,9 +54,9 @@ impl Default for Metrics {
         }
         let mut registry = Registry::with_prefix("kube_tether");
         let r = &mut registry;
-        let metrics = Self {
+        Self {
             reviews: add(r, "reviews", "Reviews answered, by hook and outcome"),
-            verdicts: add(r, "verdicts", "Findings at admission, by rule and action"),
+            verdicts: each_series(&add(r, "verdicts", "Findings at admission, by rule and action")),
             refused_requests: add(r, "refused_requests", "Requests not judged, by reason"),
             review_duration: seconds(r, "review_duration_seconds", "From request to reply"),
             verdict_duration: seconds(r, "verdict_duration_seconds", "Analysing one policy"),
@@ -80,18 +81,24 @@ impl Default for Metrics {
             ledger_enabled: add(r, "ledger_enabled", "1 where the ledger can be kept"),
             ledger_errors: add(r, "ledger_errors", "Failed reads and writes of the ledger"),
             registry,
-        };
-        // A counter that first appears at 1 shows no increase, so alerts would miss it.
-        for rule in rules::ALL {
-            for action in Action::VARIANTS.iter().filter(|action| **action != Action::Off) {
-                drop(metrics.verdicts.get_or_create(&rule_labels(rule.id, *action)));
-            }
         }
-        metrics
     }
 }
 
+/// A counter that first appears at 1 shows no increase, so alerts would miss it.
+fn each_series(family: &Family<Labels<2>, Counter>) -> FxHashMap<(RuleId, Action), Counter> {
+    let actions = Action::VARIANTS.iter().filter(|action| **action != Action::Off);
+    let pairs = rules::ALL.iter().flat_map(|rule| actions.clone().map(|action| (rule.id, *action)));
+    pairs
+        .map(|own @ (rule, action)| (own, family.get_or_create_owned(&rule_labels(rule, action))))
+        .collect()
+}
+
 impl Metrics {
+    pub fn count_verdict(&self, rule: RuleId, action: Action) {
+        self.verdicts.get(&(rule, action)).map(Counter::inc);
+    }
+
     pub fn encode(&self) -> Result<String, std::fmt::Error> {
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &self.registry)?;
