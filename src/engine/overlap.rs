@@ -72,5 +72,5 @@ fn is_part_of(narrow: &Extent, wide: &Extent) -> bool {
     };
     is_within(&narrow.client, &wide.client)
         && is_within(&narrow.server, &wide.server)
-        && !narrow.ports.intersection(&wide.ports).is_empty()
+        && narrow.ports.meets(&wide.ports)
 }

@@ -25,8 +25,11 @@ pub fn declared(drafts: &mut Drafts) {
             let is = |other: &Source| std::ptr::eq(*source, other);
             if is(&dns::SOURCE) {
                 site.pods().iter().for_each(|pod| lookups(drafts, pod));
-            } else if source.basis <= Basis::Declared
-                || [&webhooks::SOURCE, &api_server::SOURCE, &members::SOURCE].into_iter().any(is)
+            } else if source.reads(site.object.id.kind)
+                && (source.basis <= Basis::Declared
+                    || [&webhooks::SOURCE, &api_server::SOURCE, &members::SOURCE]
+                        .into_iter()
+                        .any(is))
             {
                 (source.find)(site).iter().for_each(|need| meet(drafts, source, need));
             }

@@ -271,7 +271,7 @@ fn names_another(view: View, pod: &Pod, resolver: &Resolver) -> bool {
         let is_private =
             matches!(resolver, Resolver::Outside) && entry.ports.lists(Protocol::Tcp, OVER_TLS);
         is_private
-            || (!entry.ports.intersection(&udp(PORT)).is_empty()
+            || (entry.ports.meets(&udp(PORT))
                 && entry.peers.iter().any(|peer| could_answer(entry, peer)))
     })
 }

@@ -143,8 +143,7 @@ fn may_pass_other_end(view: View, namespace: &str, region: &Region, direction: D
         _ => true,
     };
     let may_pass = |entry: &Entry| {
-        let shares_ports =
-            !entry.named_ports.is_empty() || !entry.ports.intersection(&region.ports).is_empty();
+        let shares_ports = !entry.named_ports.is_empty() || entry.ports.meets(&region.ports);
         !view.spend(entry.weight())
             || shares_ports && (entry.peers.is_empty() || entry.peers.iter().any(may_admit))
     };

@@ -238,9 +238,7 @@ impl<'a> Reasons<'a> {
         for (side, is_shut) in forward.sides().into_iter().zip(shut) {
             for decision in &side.decisions {
                 match decision.effect {
-                    Effect::Allow
-                        if decision.is_sure && !decision.ports.intersection(&ports).is_empty() =>
-                    {
+                    Effect::Allow if decision.is_sure && decision.ports.meets(&ports) => {
                         _ = self.allowed_by.insert(name(decision))
                     }
                     Effect::Deny if ports.is_empty() && (is_shut || shut == [false; 2]) => {

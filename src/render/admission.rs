@@ -56,9 +56,7 @@ pub fn respond(
     verdict: &Verdict,
     config: &Config,
 ) -> serde_json::Result<Vec<u8>> {
-    let is_silent = verdict.rulings.is_empty() && verdict.unfinished.is_empty();
     let response = match hook {
-        _ if is_silent && !matches!(review.write, Write::Unreadable(_)) => Response::default(),
         Hook::Validate | Hook::Connections => validation(review, verdict, config),
         Hook::Mutate => mutation(verdict)?,
     };
@@ -96,6 +94,9 @@ fn validation(review: &Review, verdict: &Verdict, config: &Config) -> Response<'
         }
         _ => None,
     };
+    if verdict.rulings.is_empty() && verdict.unfinished.is_empty() && unreadable.is_none() {
+        return Response::default();
+    }
     let unfinished =
         verdict.unfinished.iter().map(|one| (one.rule, vec![Unfinished::CAUSE.to_owned()]));
     let warned = message::warned(with_action(Action::Warn)).into_iter();

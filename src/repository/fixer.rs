@@ -442,10 +442,9 @@ fn is_carried_out(fix: &Fix, [before, after]: [&BTreeMap<ObjectId, Value>; 2]) -
     for edit in &fix.edits {
         if let Edit::Create { target, acl, .. } = edit {
             let is_it = |(id, value): &(&ObjectId, &Value)| {
-                let object = objects::decode_text(id.kind, &value.to_string());
                 !expected.contains_key(id)
                     && id.namespace == target.namespace
-                    && object.is_ok_and(|item| {
+                    && objects::decode_text(id.kind, &value.to_string()).is_ok_and(|item| {
                         Stored { id, item: &item }.acls().any(|own| own.item == acl)
                     })
             };

@@ -87,7 +87,7 @@ fn is_only_a_service_port(view: View, server: &Group, ports: &PortSet) -> bool {
     let routings = services.into_iter().filter_map(|own| own.service()?.item.routing.as_deref());
     let mut listed =
         routings.filter(|own| own.selector.overlaps(&server.pods)).flat_map(|own| &own.ports);
-    declared_ports(view, server).is_some_and(|own| own.intersection(ports).is_empty())
+    declared_ports(view, server).is_some_and(|own| !own.meets(ports))
         && listed.any(|own| {
             own.target != Target::Number(own.number)
                 && *ports == PortSet::of(own.protocol, own.number)

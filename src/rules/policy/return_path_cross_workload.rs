@@ -40,9 +40,6 @@ fn check(scene: Scene, need: &Need) -> Option<Finding> {
 }
 
 pub fn in_stateless_policy(subject: Subject, reader: Reader, of_peer_groups: bool) -> Vec<Finding> {
-    if !subject.acl.stateless {
-        return Vec::new();
-    }
     let mut breakages = stateless::breakages(subject);
     breakages.retain(|own| own.is_in_peer_group == of_peer_groups);
     breakages.iter().map(|own| broken(subject, reader, own)).collect()
