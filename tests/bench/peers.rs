@@ -22,6 +22,8 @@ pub struct Server {
     pub process: Process,
     pub address: SocketAddr,
     pub path: &'static str,
+    /// A floor admits everything.
+    pub judges: bool,
 }
 
 pub fn on_server_core(program: impl AsRef<OsStr>) -> Command {
@@ -69,7 +71,9 @@ impl Peers {
     }
 
     pub fn floor(&self, path: &'static str) -> Server {
-        self.start(std::env::current_exe().unwrap(), "floor PORT tls.crt tls.key", path)
+        let server =
+            self.start(std::env::current_exe().unwrap(), "floor PORT tls.crt tls.key", path);
+        Server { judges: false, ..server }
     }
 
     fn start(&self, program: impl AsRef<OsStr>, flags: &str, path: &'static str) -> Server {
@@ -94,6 +98,6 @@ impl Peers {
             process.assert_running();
             TcpStream::connect(address).is_ok()
         });
-        Server { process, address, path }
+        Server { process, address, path, judges: true }
     }
 }
