@@ -16,6 +16,7 @@ COPY src src
 COPY tests tests
 COPY manifests/chart/providers.yaml manifests/chart/
 COPY manifests/*.sh manifests/
+ARG TRAIN=yes
 RUN cp "$(manifests/static-binary.sh)" /kube-tether
 
 FROM base

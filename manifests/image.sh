@@ -21,7 +21,7 @@ if [ "$(uname)" = Linux ] && command -v cargo >/dev/null; then
   install -m 755 "$binary" "$scratch/context/"
   set -- --target prebuilt "$scratch/context"
 else
-  set -- .
+  set -- --build-arg "TRAIN=${TRAIN:-yes}" .
 fi
 
 mkdir -p target

@@ -151,11 +151,11 @@ fn image(cluster: &Cluster) -> String {
     cluster.scratch.write("image/Dockerfile", recipe);
     sealed(&format!(
         "cd {folder}; strip -o kube-tether '{binary}'; mkdir libraries
-         cp -L --parents $(ldd kube-tether | grep -o '/[^ ]*') libraries
+         for one in $(ldd kube-tether | grep -o '/[^ ]*'); do cp -L --parents $one libraries; done
          buildah --storage-driver vfs build -q -f '{dockerfile}' --target prebuilt -t localhost/kube-tether:bare .
          buildah --storage-driver vfs build -q -t localhost/kube-tether:dev .
          buildah --storage-driver vfs push -q localhost/kube-tether:dev docker-archive:{archive}:localhost/kube-tether:dev",
-        binary = env!("CARGO_BIN_EXE_kube-tether"),
+        binary = programs::ours(),
         dockerfile = project("manifests/Dockerfile").display(),
     ));
     archive

@@ -9,8 +9,8 @@ use crate::support::process::run;
 use crate::support::{assert_contains, programs, project, yaml};
 
 fn path_with_ours() -> String {
-    let ours = std::path::Path::new(env!("CARGO_BIN_EXE_kube-tether")).parent().unwrap();
-    format!("{}:{}", ours.display(), std::env::var("PATH").unwrap())
+    let ours = std::path::PathBuf::from(programs::ours());
+    format!("{}:{}", ours.parent().unwrap().display(), std::env::var("PATH").unwrap())
 }
 
 #[test]
