@@ -30,8 +30,8 @@ pub fn plain(text: &str, limit: usize) -> Cow<'_, str> {
 
 /// Whether the text shows on a terminal as exactly what it is.
 pub fn is_printable(text: &str) -> bool {
-    let printable_ascii = text.bytes().fold(true, |all, byte| all & matches!(byte, b' '..=b'~'));
-    printable_ascii || !text.chars().any(is_hidden)
+    let highest = text.bytes().map(|byte| byte.wrapping_sub(b' ')).fold(0, u8::max);
+    highest <= b'~' - b' ' || !text.chars().any(is_hidden)
 }
 
 fn is_hidden(c: char) -> bool {

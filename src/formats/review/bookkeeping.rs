@@ -9,16 +9,16 @@ use smallvec::SmallVec;
 
 /// In JSON, a quote after a letter can only end a string, so neither of these is found inside one.
 static MANAGED_FIELDS: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#""managedFields":["#));
-/// A label may have this key too, but not this value.
+/// The end of kubectl's key. A needle of over 32 bytes is searched for more slowly.
 static LAST_APPLIED: LazyLock<Finder> =
-    LazyLock::new(|| Finder::new(r#""kubectl.kubernetes.io/last-applied-configuration":"{"#));
+    LazyLock::new(|| Finder::new(r#"io/last-applied-configuration":""#));
 static MANIFEST_END: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#"\n""#));
 
 /// The same review with both empty. One that is not written as the API server and kubectl write it stays whole.
 pub fn without_bookkeeping(json: &[u8]) -> Vec<u8> {
     let mut spans = SmallVec::<[Range<usize>; 4]>::new();
-    spans.extend(contents(json, &MANAGED_FIELDS, 0, list_length));
-    spans.extend(contents(json, &LAST_APPLIED, 1, manifest_length));
+    spans.extend(contents(json, &MANAGED_FIELDS, list_length));
+    spans.extend(contents(json, &LAST_APPLIED, manifest_length));
     spans.sort_unstable_by_key(|span| span.start);
     let (mut kept, mut from) = (Vec::with_capacity(json.len()), 0);
     for span in spans {
@@ -31,16 +31,15 @@ pub fn without_bookkeeping(json: &[u8]) -> Vec<u8> {
     kept
 }
 
-/// Of the object and of its old version. The last `overlap` bytes of `opening` are content.
+/// Of the object and of its old version.
 fn contents(
     json: &[u8],
     opening: &Finder,
-    overlap: usize,
     length: fn(&[u8]) -> Option<usize>,
 ) -> impl Iterator<Item = Range<usize>> {
     let mut from = 0;
     let next = move || {
-        let start = from + opening.find(json.get(from..)?)? + opening.needle().len() - overlap;
+        let start = from + opening.find(json.get(from..)?)? + opening.needle().len();
         from = start + length(json.get(start..)?)?;
         Some(start..from)
     };
@@ -50,25 +49,22 @@ fn contents(
 /// Its entries hold no lists, so the next bracket ends it, unless that is in a string.
 fn list_length(rest: &[u8]) -> Option<usize> {
     let end = memchr::memchr2(b'[', b']', rest)?;
-    let is_outside_strings = rest.starts_with(b"{") && quotes(rest.get(..end)?, |a, b| a ^ b)? == 0;
-    (is_outside_strings && rest.get(end) == Some(&b']')).then_some(end)
+    let quotes = bare_quotes(rest.get(..end)?)?.fold(0, u8::wrapping_add);
+    (quotes.is_multiple_of(2) && rest.get(end) == Some(&b']')).then_some(end)
 }
 
 fn manifest_length(rest: &[u8]) -> Option<usize> {
     let end = MANIFEST_END.find(rest)? + 2;
-    (quotes(rest.get(..end)?, |a, b| a | b)? == 0).then_some(end)
+    (bare_quotes(rest.get(..end)?)?.fold(0, u8::max) == 0).then_some(end)
 }
 
-/// Folds a 1 for each quote after the first byte that is not escaped, in a form that the compiler turns
-/// into vector instructions. `None` where an escaped backslash would mislead it.
-fn quotes(text: &[u8], join: impl Fn(u8, u8) -> u8) -> Option<u8> {
-    let (mut bare, mut doubled) = (0, 0);
-    for (before, byte) in text.iter().zip(text.get(1..)?) {
-        let escaped = u8::from(*before == b'\\');
-        bare = join(bare, !escaped & u8::from(*byte == b'"'));
-        doubled |= escaped & u8::from(*byte == b'\\');
-    }
-    (doubled == 0).then_some(bare)
+/// For each byte, 1 if it is a quote that is not escaped. The compiler makes vector instructions of a plain
+/// fold over these. `None` unless the text starts an object, or if an escaped backslash would mislead.
+fn bare_quotes(text: &[u8]) -> Option<impl Iterator<Item = u8>> {
+    let pairs = text.iter().zip(text.strip_prefix(b"{")?);
+    let unlike_backslashes = pairs.clone().map(|(before, byte)| (before ^ b'\\') | (byte ^ b'\\'));
+    (unlike_backslashes.fold(u8::MAX, u8::min) > 0)
+        .then(|| pairs.map(|(before, byte)| u8::from(*before != b'\\') & u8::from(*byte == b'"')))
 }
 
 #[cfg(test)]
