@@ -5,7 +5,6 @@ mod message;
 use std::collections::BTreeMap;
 
 use base64::Engine;
-use serde::Serialize;
 
 use super::patch::json_patch;
 use super::spelling::Spelling;
@@ -26,20 +25,12 @@ pub enum Hook {
     Connections,
 }
 
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Response<'a> {
-    uid: &'a str,
-    allowed: bool,
-    #[serde(skip)]
+#[derive(Default)]
+struct Response {
     status: Option<Status>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    patch_type: Option<&'static str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// In base64.
     patch: Option<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     audit_annotations: BTreeMap<&'static str, String>,
 }
 
@@ -56,31 +47,49 @@ pub fn respond(
     verdict: &Verdict,
     config: &Config,
 ) -> serde_json::Result<Vec<u8>> {
-    let response = match hook {
+    let Response { status, patch, warnings, audit_annotations } = match hook {
         Hook::Validate | Hook::Connections => validation(review, verdict, config),
         Hook::Mutate => mutation(verdict)?,
     };
-    let size = response.status.as_ref().map_or(0, |status| status.message.len() + 512);
+    let size = status.as_ref().map_or(0, |status| status.message.len() + 512);
     let mut body = Vec::with_capacity(192 + size);
-    let response = Response { uid: &review.uid, allowed: response.status.is_none(), ..response };
-    body.extend(br#"{"kind":"AdmissionReview","apiVersion":"admission.k8s.io/v1","response":"#);
-    serde_json::to_writer(&mut body, &response)?;
-    if let Some(Status { message, is_provisional }) = &response.status {
+    body.extend(
+        br#"{"kind":"AdmissionReview","apiVersion":"admission.k8s.io/v1","response":{"uid":"#,
+    );
+    write_json_string(&mut body, &review.uid);
+    body.extend(
+        if status.is_none() { r#","allowed":true"# } else { r#","allowed":false"# }.as_bytes(),
+    );
+    if let Some(patch) = &patch {
+        body.extend(br#","patchType":"JSONPatch","patch":"#);
+        write_json_string(&mut body, patch);
+    }
+    for (index, warning) in warnings.iter().enumerate() {
+        body.extend(if index == 0 { r#","warnings":["# } else { "," }.as_bytes());
+        write_json_string(&mut body, warning);
+    }
+    if !warnings.is_empty() {
+        body.push(b']');
+    }
+    if !audit_annotations.is_empty() {
+        body.extend(br#","auditAnnotations":"#);
+        serde_json::to_writer(&mut body, &audit_annotations)?;
+    }
+    if let Some(Status { message, is_provisional }) = &status {
         let head = if *is_provisional {
             r#","status":{"code":429,"reason":"TooManyRequests","details":{"retryAfterSeconds":1},"message":"#
         } else {
             r#","status":{"code":403,"reason":"Forbidden","message":"#
         };
-        body.pop();
         body.extend(head.as_bytes());
         write_json_string(&mut body, message);
-        body.extend(b"}}");
+        body.push(b'}');
     }
-    body.push(b'}');
+    body.extend(b"}}");
     Ok(body)
 }
 
-fn validation(review: &Review, verdict: &Verdict, config: &Config) -> Response<'static> {
+fn validation(review: &Review, verdict: &Verdict, config: &Config) -> Response {
     let with_action =
         |action| verdict.rulings.iter().filter(move |ruling| ruling.enforced() == action);
     let unreadable = match &review.write {
@@ -106,11 +115,11 @@ fn validation(review: &Review, verdict: &Verdict, config: &Config) -> Response<'
         status: denial.map(|message| Status { message, is_provisional: verdict.is_provisional }),
         warnings,
         audit_annotations: audit_annotations(with_action(Action::Record)),
-        ..Response::default()
+        patch: None,
     }
 }
 
-fn mutation(verdict: &Verdict) -> serde_json::Result<Response<'static>> {
+fn mutation(verdict: &Verdict) -> serde_json::Result<Response> {
     let edits = || verdict.repairs().flat_map(|(_, fix)| &fix.edits);
     let Some(Edit::Patch { containers, .. }) = edits().next() else {
         return Ok(Response::default());
@@ -125,11 +134,10 @@ fn mutation(verdict: &Verdict) -> serde_json::Result<Response<'static>> {
     let told =
         verdict.repairs().map(|(ruling, fix)| (ruling.rule.id, vec![message::repaired(fix)]));
     Ok(Response {
-        patch_type: Some("JSONPatch"),
         patch: Some(base64::prelude::BASE64_STANDARD.encode(patch)),
         warnings: message::warnings(told),
         audit_annotations: audit_annotations(verdict.repairs().map(|(ruling, _)| ruling)),
-        ..Response::default()
+        status: None,
     })
 }
 

@@ -18,7 +18,8 @@ pub fn on(verb: &str, id: &ObjectId) -> String {
         Kind::Gateway => "gateways.gateway.networking.k8s.io",
         other => other.row().plural,
     };
-    let mut line = ["kubectl ", verb, " ", resource, " ", &shell(&id.name)].concat();
+    let mut line = String::with_capacity(256);
+    line.extend(["kubectl ", verb, " ", resource, " ", &shell(&id.name)]);
     if id.kind.is_namespaced() {
         line.extend([" -n ", &shell(&id.namespace)]);
     }

@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+use smallvec::SmallVec;
+
 use crate::config::Config;
 use crate::diagnostic::{Fix, Operation, RuleId};
 use crate::engine::{Ruling, Verdict};
@@ -19,9 +21,10 @@ const MOST_DENIALS_IN_FULL: usize = 10;
 
 pub fn denial(verdict: &Verdict, config: &Config) -> Option<String> {
     verdict.denials().next()?;
-    let ids = rules::ALL.iter().map(|rule| rule.id);
-    let denied = ids.filter(|id| verdict.denials().any(|ruling| ruling.rule.id == *id));
-    let rules = denied.map(|id| id.0).collect::<Vec<_>>().join(",");
+    let mut denied: SmallVec<[_; 2]> = verdict.denials().map(|ruling| ruling.rule.id.0).collect();
+    denied.sort_by_key(|id| rules::ALL.iter().position(|rule| rule.id.0 == *id));
+    denied.dedup();
+    let rules = denied.join(",");
     let mut text = String::with_capacity(1536);
     let mut denials = verdict.denials();
     for ruling in denials.by_ref().take(MOST_DENIALS_IN_FULL) {
