@@ -28,6 +28,16 @@ pub fn plain(text: &str, limit: usize) -> Cow<'_, str> {
     Cow::Owned(line)
 }
 
+/// The same for a list, which is cut between its items: half a port number is another port.
+pub fn plain_list(list: &str, limit: usize) -> String {
+    let line = plain(list, limit);
+    let cut = line.strip_suffix("...").filter(|_| list.len() > limit);
+    match cut.map(|own| own.trim_end_matches(|c| c != ',' && c != ' ')) {
+        Some(items) => format!("{items}..."),
+        None => line.into_owned(),
+    }
+}
+
 /// Whether the text shows on a terminal as exactly what it is.
 pub fn is_printable(text: &str) -> bool {
     let highest = text.bytes().map(|byte| byte.wrapping_sub(b' ')).fold(0, u8::max);
@@ -101,7 +111,12 @@ pub fn without_force_trigger(text: &str) -> Cow<'_, str> {
 /// The candidate that the user most likely meant.
 pub fn nearest<'a>(typed: &str, valid: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = plain(typed, 100).to_lowercase();
-    valid.into_iter().min_by_key(|name| strsim::damerau_levenshtein(&typed, &name.to_lowercase()))
+    valid.into_iter().min_by_key(|name| {
+        let name = name.to_lowercase();
+        let distance = strsim::damerau_levenshtein(&typed, &name);
+        // One of the typed words is likelier than anything but a slip of the hand.
+        if typed.split('-').any(|word| word == name) { distance.min(3) } else { distance }
+    })
 }
 
 /// A number for use in names, the same in every process and every release.
@@ -167,6 +182,18 @@ mod tests {
             write_json_string(&mut json, text);
             assert_eq!(json, serde_json::to_vec(text).unwrap());
         }
+    }
+
+    #[test]
+    fn a_list_is_cut_between_its_items() {
+        assert_eq!(plain_list("TCP 80,2033-2034", 16), "TCP 80,2033-2034");
+        assert_eq!(plain_list("TCP 80,2033-2034", 15), "TCP 80,...");
+    }
+
+    #[test]
+    fn a_longer_name_for_the_same_thing_is_recognised_and_so_is_a_slip() {
+        assert_eq!(nearest("ovn-kubernetes", ["kube-router", "ovn"]), Some("ovn"));
+        assert_eq!(nearest("api-gatewy", ["api", "api-gateway"]), Some("api-gateway"));
     }
 
     #[test]

@@ -17,7 +17,7 @@ use crate::model::ports::PortSet;
 use crate::model::routing::Target;
 use crate::needs::Via;
 use crate::reach::{Connection, Decision, Endpoint, Pod, Side, Status};
-use crate::text::{escape_hidden, plain};
+use crate::text::{escape_hidden, plain, plain_list};
 
 /// The others are only counted.
 const MOST_SHOWN: usize = 5;
@@ -131,7 +131,7 @@ impl Report<'_, '_> {
         let instead = &answer.elsewhere.side(side.direction).sure;
         let is_hint = !instead.is_empty() && decision.index.is_none();
         let hint = if is_hint {
-            format!("; only {} is open to this peer", plain(&instead.to_string(), 60))
+            format!("; only {} is open to this peer", plain_list(&instead.to_string(), 60))
         } else {
             String::new()
         };

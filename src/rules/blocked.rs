@@ -9,7 +9,7 @@ use crate::model::peer::Group;
 use crate::model::workload::WorkloadName;
 use crate::needs::{Declared, Need};
 use crate::reach::{Connection, Endpoint};
-use crate::text::plain;
+use crate::text::{plain, plain_list};
 
 /// A warning has this much room for the client, the server, the port and the policy.
 const ROOM: usize = 170;
@@ -64,7 +64,7 @@ pub fn finding(Scene { view, .. }: Scene, need: &Need, stranger: &str) -> Option
         };
         format!(
             "{client} cannot reach {server} on {}: {policy} {}",
-            plain(&ports, 24),
+            plain_list(&ports, 24),
             shortened(&blocker.acl.id.name, most)
         )
     };

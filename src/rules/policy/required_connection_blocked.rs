@@ -6,7 +6,7 @@ use crate::needs::calls::{self, Destination};
 use crate::needs::{Site, required};
 use crate::reach::View;
 use crate::rules::{Check, Rule, blocked};
-use crate::text::plain;
+use crate::text::{plain, plain_list};
 
 pub static RULE: Rule = Rule {
     id: RuleId("required-connection-blocked"),
@@ -118,7 +118,7 @@ fn flaw(view: View, own: &str, entry: &Required) -> Option<String> {
     (!has_port).then(|| {
         format!(
             "names a port that Service {host} lacks (it has {})",
-            plain(&listed.to_string(), 60)
+            plain_list(&listed.to_string(), 60)
         )
     })
 }

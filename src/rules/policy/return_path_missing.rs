@@ -6,7 +6,7 @@ use crate::needs::named_flows::{self, Flow};
 use crate::needs::{Need, Path, Subject, replies};
 use crate::reach::{Decision, Side};
 use crate::rules::{Check, Rule, Scene};
-use crate::text::plain;
+use crate::text::plain_list;
 
 pub static RULE: Rule = Rule {
     id: RuleId("return-path-missing"),
@@ -159,7 +159,7 @@ fn describe(view: crate::reach::View, reader: Reader, flow: &Flow) -> String {
     let names = flow.named_ports.iter().map(|port| format!("{} {}", port.protocol, port.name));
     let ports = numbers.into_iter().chain(names).collect::<Vec<_>>().join(" ");
     if reader.may_read(flow.subject.acl.id) {
-        format!("{who} on {}", plain(&ports, 48))
+        format!("{who} on {}", plain_list(&ports, 48))
     } else {
         who
     }
@@ -184,7 +184,9 @@ fn beyond_network_policy(side: &Side) -> Option<String> {
     let drops = side.blocker().filter(|own| own.is_sure && !own.acl.is_network_policy());
     let is_opaque = |own: &&Decision| own.effect == Effect::Allow && own.acl.is_opaque();
     match (drops, side.decisions.iter().find(is_opaque)) {
-        (Some(own), _) => Some(format!(" ({own} drops {})", plain(&own.ports.to_string(), 40))),
+        (Some(own), _) => {
+            Some(format!(" ({own} drops {})", plain_list(&own.ports.to_string(), 40)))
+        }
         (_, Some(own)) if own.acl.id.name.is_empty() => Some(format!(
             " (unless a {}, which we may not read, allows them)",
             own.acl.id.kind.full_name()
