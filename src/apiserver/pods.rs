@@ -1,5 +1,5 @@
 //! The few fields of a pod, or of its controller, that are read outside the rules. The generated
-//! types hold every kind of volume, and would be a twentieth of the image.
+//! types hold every kind of volume, and their decoders would swell the image.
 
 use std::collections::BTreeMap;
 

@@ -26,15 +26,14 @@ pub struct Review<'a> {
     pub id: ObjectId,
 }
 
-#[expect(clippy::large_enum_variant, reason = "there is one for each review, on the stack")]
 pub enum Write<'a> {
     Object {
         new: Option<Object>,
         old: Option<Object>,
     },
     Service {
-        new: Option<Service<'a>>,
-        old: Option<Service<'a>>,
+        new: Option<Box<Service<'a>>>,
+        old: Option<Box<Service<'a>>>,
     },
     /// Another kind, or an operation that no rule minds.
     Unjudged,
@@ -109,7 +108,7 @@ impl<'a> Review<'a> {
                 Versions::Objects(Step::between(old.as_ref(), new.as_ref())?)
             }
             Write::Service { new, old } => {
-                Versions::Balancer(Step::between(old.as_ref(), new.as_ref())?)
+                Versions::Balancer(Step::between(old.as_deref(), new.as_deref())?)
             }
             Write::Unjudged | Write::Unreadable(_) => return None,
         };
@@ -125,18 +124,20 @@ impl<'a> From<Request<'a>> for Review<'a> {
         // The request has no name with `generateName`, or where a whole collection is deleted.
         let (mut name, mut write) = (name, Write::Unjudged);
         match objects {
-            Objects::Policies([mut new, mut old]) if kind.is_some() => {
+            Objects::Policies(versions) if kind.is_some() => {
+                let [mut new, mut old] = *versions;
                 name = new.as_mut().or(old.as_mut()).map_or(name, |own| own.take_name().0);
                 let model = |own: PolicyObject| Object::Policy(Arc::new(own.into()));
                 write = Write::object(operation, new.map(model), old.map(model));
             }
-            Objects::Services([mut new, mut old]) if let Some(kind) = kind => {
+            Objects::Services(versions) if let Some(kind) = kind => {
+                let [mut new, mut old] = *versions;
                 if name.is_empty() {
                     let own =
                         new.as_mut().or(old.as_mut()).and_then(|one| one.metadata.name.take());
                     name = own.unwrap_or_default().0;
                 }
-                let model = |own: ServiceObject<'a>| own.into_model(kind);
+                let model = |own: ServiceObject<'a>| Box::new(own.into_model(kind));
                 write = Write::service(operation, is_status, new.map(model), old.map(model));
             }
             Objects::Others(own, versions) if kind.is_some() => {
@@ -169,8 +170,8 @@ impl<'a> Write<'a> {
     fn service(
         operation: Operation,
         is_status: bool,
-        mut new: Option<Service<'a>>,
-        mut old: Option<Service<'a>>,
+        mut new: Option<Box<Service<'a>>>,
+        mut old: Option<Box<Service<'a>>>,
     ) -> Self {
         if new.is_some() == (operation == Operation::Delete)
             || old.is_some() == (operation == Operation::Create)

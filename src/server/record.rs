@@ -73,7 +73,7 @@ impl Answered<'_> {
                     .filter(|change| change.old.len() <= LONGEST_FIELD);
                 let lost =
                     lost.map(|own| Deed::TookId { key: own.key.clone(), id: own.old.clone() });
-                for deed in lost.chain(ledger.deed(id, user, old, new.as_ref())) {
+                for deed in lost.chain(ledger.deed(id, user, old, new.as_deref())) {
                     ledger.attribute(id, uid, deed, plain(user, LONGEST_FIELD).into_owned());
                 }
             }

@@ -156,7 +156,8 @@ fn rule(peers: Option<Vec<Peer>>, ports: List<Port>) -> Entry {
     }
     let unrestricted = numbers.is_empty() && names.is_empty();
     Entry {
-        peers: peers.unwrap_or_default().into(),
+        // A new allocation is quicker than shrinking the parser's.
+        peers: peers.unwrap_or_default().drain(..).collect(),
         ports: if unrestricted { PortSet::all() } else { numbers.into_iter().collect() },
         named_ports: names.into(),
         detail: None,

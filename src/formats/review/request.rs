@@ -35,14 +35,13 @@ pub struct Request<'a> {
 /// With `ROUTING`, a Service is read for where it leads, and not for its load balancer.
 pub struct Reading<'a, const ROUTING: bool>(pub Request<'a>);
 
-/// The object, and then the old one.
+/// The object, and then the old one. The large ones are boxed, because a request is moved a dozen times.
 #[derive(Default)]
-#[expect(clippy::large_enum_variant, reason = "there is one for each review, on the stack")]
 pub enum Objects<'a> {
     #[default]
     Unjudged,
-    Policies([Option<PolicyObject<'a>>; 2]),
-    Services([Option<ServiceObject<'a>>; 2]),
+    Policies(Box<[Option<PolicyObject<'a>>; 2]>),
+    Services(Box<[Option<ServiceObject<'a>>; 2]>),
     Others(Kind, [Option<Object>; 2]),
 }
 
@@ -144,23 +143,35 @@ fn leniently<'a, T: Deserialize<'a>>(raw: Option<&'a RawValue>) -> Option<T> {
 }
 
 /// Reads one of the two objects into its place.
-struct Slot<'s, 'a>(&'s mut Objects<'a>, usize);
+struct Slot<'s, 'a>(&'s mut Objects<'a>, Version);
+
+#[derive(Clone, Copy)]
+enum Version {
+    New,
+    Old,
+}
+
+impl Version {
+    fn of<T>(self, [new, old]: &mut [T; 2]) -> &mut T {
+        match self {
+            Self::New => new,
+            Self::Old => old,
+        }
+    }
+}
 
 impl<'a> serde::de::DeserializeSeed<'a> for Slot<'_, 'a> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'a>>(self, json: D) -> Result<(), D::Error> {
-        match self {
-            Self(Objects::Policies([one, _]), 0) | Self(Objects::Policies([_, one]), _) => {
-                *one = Option::deserialize(json)?
+        let Self(objects, version) = self;
+        match objects {
+            Objects::Policies(own) => *version.of(own) = Option::deserialize(json)?,
+            Objects::Services(own) => *version.of(own) = Option::deserialize(json)?,
+            Objects::Others(kind, own) => {
+                *version.of(own) = json.deserialize_option(OfKind(*kind))?
             }
-            Self(Objects::Services([one, _]), 0) | Self(Objects::Services([_, one]), _) => {
-                *one = Option::deserialize(json)?
-            }
-            Self(Objects::Others(kind, [one, _]), 0) | Self(Objects::Others(kind, [_, one]), _) => {
-                *one = json.deserialize_option(OfKind(*kind))?
-            }
-            Self(Objects::Unjudged, _) => _ = IgnoredAny::deserialize(json)?,
+            Objects::Unjudged => _ = IgnoredAny::deserialize(json)?,
         }
         Ok(())
     }
@@ -205,7 +216,7 @@ impl<'a> Visitor<'a> for RequestVisitor {
         let text = |map: &mut A| Ok(map.next_value::<Option<Text>>()?.unwrap_or_default().0);
         let (mut request, mut uid, mut has_kind) = (Request::default(), None, false);
         // The API server sends the kind first, but JSON promises no order.
-        let mut early = Vec::<(usize, &RawValue)>::new();
+        let mut early = Vec::<(Version, &RawValue)>::new();
         while let Some(field) = map.next_key()? {
             match field {
                 Field::Uid => uid = Some(map.next_value::<Text>()?.0),
@@ -213,9 +224,9 @@ impl<'a> Visitor<'a> for RequestVisitor {
                     let GroupKind { group, kind } = map.next_value()?;
                     (request.kind, has_kind) = (Kind::find(&group, &kind), true);
                     request.objects = match request.kind {
-                        Some(Kind::NetworkPolicy) => Objects::Policies([None, None]),
+                        Some(Kind::NetworkPolicy) => Objects::Policies(Box::default()),
                         Some(kind) if Holder::of(kind).is_some() && !self.reads_routing => {
-                            Objects::Services([None, None])
+                            Objects::Services(Box::default())
                         }
                         Some(kind) if Operation::Update.is_judged_on(kind) => {
                             Objects::Others(kind, [None, None])
@@ -235,18 +246,19 @@ impl<'a> Visitor<'a> for RequestVisitor {
                     request.dry_run = map.next_value::<Option<bool>>()?.unwrap_or_default()
                 }
                 Field::Object | Field::OldObject => {
-                    let index = usize::from(matches!(field, Field::OldObject));
+                    let version =
+                        if matches!(field, Field::Object) { Version::New } else { Version::Old };
                     if has_kind {
-                        map.next_value_seed(Slot(&mut request.objects, index))?;
+                        map.next_value_seed(Slot(&mut request.objects, version))?;
                     } else {
-                        early.push((index, map.next_value()?));
+                        early.push((version, map.next_value()?));
                     }
                 }
                 Field::Other => _ = map.next_value::<IgnoredAny>()?,
             }
         }
-        for (index, raw) in early {
-            serde::de::DeserializeSeed::deserialize(Slot(&mut request.objects, index), raw)
+        for (version, raw) in early {
+            serde::de::DeserializeSeed::deserialize(Slot(&mut request.objects, version), raw)
                 .map_err(Error::custom)?;
         }
         request.uid = uid.ok_or_else(|| Error::missing_field("uid"))?;
