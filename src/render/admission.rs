@@ -12,6 +12,7 @@ use crate::config::Config;
 use crate::diagnostic::{Action, Edit};
 use crate::engine::{Ruling, Unfinished, Verdict};
 use crate::formats::review::{Review, Write};
+use crate::model::kind::Kind;
 use crate::rules::policy::{connection_blocked, return_path_missing};
 use crate::rules::service::lb_id_dropped;
 use crate::text::{plain, write_json_string};
@@ -95,7 +96,7 @@ fn validation(review: &Review, verdict: &Verdict, config: &Config) -> Response {
     let unreadable = match &review.write {
         Write::Unreadable(cause) => {
             let rule = match review.id.kind {
-                kind if kind.is_policy() => &return_path_missing::RULE,
+                Kind::NetworkPolicy => &return_path_missing::RULE,
                 kind if crate::model::service::Holder::of(kind).is_some() => &lb_id_dropped::RULE,
                 _ => &connection_blocked::RULE,
             };

@@ -12,7 +12,7 @@ use super::judge::Judge;
 use super::record::{Answered, Outlets};
 use super::routes::{Reply, text};
 use super::slow_lane::Overloaded;
-use crate::formats::review::{Malformed, Review, without_bookkeeping};
+use crate::formats::review::{Malformed, Review, Write, without_bookkeeping};
 use crate::render::admission::{self, Hook};
 use crate::text::plain;
 
@@ -50,8 +50,10 @@ impl Webhook {
         };
         // A large body is not copied, since the budget for memory counts it once.
         let small = (held.bytes.len() <= FREE_BYTES).then(|| without_bookkeeping(&held.bytes));
-        let review = match &small {
-            Some(json) => parse(json)?,
+        let review = match small.as_deref().map(parse) {
+            Some(Ok(review)) if !matches!(review.write, Write::Unreadable(_)) => review,
+            // An error gives its place in what was sent.
+            Some(_) => parse(&held.bytes)?,
             None => {
                 self.judge
                     .slow_lane

@@ -75,9 +75,10 @@ fn a_bad_body_is_refused_with_its_cause_and_the_server_goes_on() {
     let webhook = Webhook::standalone("");
     let whole = review(ZOOKEEPER);
     let deep = format!("{{\"request\":{{\"uid\":\"1\",\"object\":{}", "[".repeat(100_000));
-    let cases: [(&[u8], &str); 7] = [
+    let cases: [(&[u8], &str); 8] = [
         (b"", "empty"),
         (&whole.as_bytes()[..900], "cut off"),
+        (&whole.as_bytes()[..2400], "column 2400"),
         (b"<html>", "not JSON"),
         (b"\xff\xfe{}", "not JSON"),
         (b"{}", "not an AdmissionReview"),
@@ -135,6 +136,12 @@ fn what_cannot_be_judged_is_admitted_with_its_uid() {
             &["return-path-missing: not judged"],
         );
     }
+    let calico = edited_review(ZOOKEEPER, |request| {
+        request["kind"]["group"] = json!("crd.projectcalico.org");
+        request["object"]["spec"] = json!({"ingress": [{"action": "allow"}]});
+    });
+    let response = webhook.review("/validate", &calico);
+    assert_contains(response["warnings"][0].as_str().unwrap(), &["connection-blocked: not judged"]);
 }
 
 #[test]
