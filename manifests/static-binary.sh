@@ -5,14 +5,14 @@ set -eu
 here=$(dirname "$0")
 host=$(rustc -vV | sed -n 's/^host: //p')
 target=${1:-$host}
-binary=${CARGO_TARGET_DIR:-target}/$target/dist/kube-tether
+binary=${CARGO_TARGET_DIR:-target}/$target/release/kube-tether
 
 flags=-Ctarget-feature=+crt-static
 # In Cargo's encoded form, since a path may have spaces.
 option() { for one; do flags="$flags$(printf '\037')-C$one"; done; }
 build() (
   option "$@"
-  CARGO_ENCODED_RUSTFLAGS=$flags cargo build --locked --profile dist --target "$target" >&2
+  CARGO_ENCODED_RUSTFLAGS=$flags cargo build --locked --release --target "$target" >&2
 )
 
 # Partial RELRO has rustc call the C library directly, and the linker is then told to make it full again.
@@ -55,6 +55,8 @@ if [ "$target" = x86_64-unknown-linux-gnu ] && [ "$target" = "$host" ]; then
     option "profile-use=$profile/all.profdata" llvm-args=-hot-callsite-threshold=400
     # What only start-up runs counts as cold.
     option llvm-args=-profile-summary-cutoff-cold=999000
+    # Blocks that never ran leave their functions, and the others are laid out for the fewest jumps.
+    option llvm-args=-enable-split-machine-functions llvm-args=-enable-ext-tsp-block-placement
     # With the server's code side by side, it maps fewer pages.
     option link-arg=-Wl,-z,keep-text-section-prefix,--no-warn-symbol-ordering "link-arg=-Wl,--symbol-ordering-file=$profile/order"
   fi

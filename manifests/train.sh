@@ -29,7 +29,12 @@ for review in reviews/*.json; do
   reviews/deployment-* | *-delete*) hooks=connections,validate ;;
   *) hooks=validate,mutate ;;
   esac
-  send --data-binary "@$review" "https://127.0.0.1:$port/{$hooks}?[1-5000]"
+  # Few of the reviews are denied, and their code would not count as hot.
+  case $review in
+  *-drops-id.json) times=15000 ;;
+  *) times=5000 ;;
+  esac
+  send --data-binary "@$review" "https://127.0.0.1:$port/{$hooks}?[1-$times]"
   send --data-binary "@$review" --header 'Connection: close' "https://127.0.0.1:$port/validate?[1-20]"
 done
 

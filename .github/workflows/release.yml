@@ -32,8 +32,8 @@ jobs:
     - uses: actions/checkout@v4
     - run: |
         rustup target add "$TARGET"
-        cargo build --locked --profile dist --target "$TARGET"
-        tar -czf "kube-tether-${GITHUB_REF_NAME#v}-darwin-$ARCH.tar.gz" LICENSE README.md -C "target/$TARGET/dist" kube-tether
+        cargo build --locked --release --target "$TARGET"
+        tar -czf "kube-tether-${GITHUB_REF_NAME#v}-darwin-$ARCH.tar.gz" LICENSE README.md -C "target/$TARGET/release" kube-tether
     - uses: actions/upload-artifact@v4
       with:
         name: darwin-${{ matrix.arch }}

@@ -15,6 +15,8 @@ runs:
   steps:
   - name: Build kube-tether, unless it is on PATH
     shell: bash
+    # This halves the build, and a check hardly notices.
+    env: {CARGO_PROFILE_RELEASE_LTO: "false", CARGO_PROFILE_RELEASE_CODEGEN_UNITS: "16"}
     run: |
       if ! command -v kube-tether >/dev/null; then
         cargo install --locked --path "$GITHUB_ACTION_PATH/../../.." --root "$RUNNER_TEMP/kube-tether"
