@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::cases::{Case, corpus_sets, policy};
 use crate::support::advice::follow;
 use crate::support::cluster::{Cluster, policies};
+use crate::support::fixes::{apply, findings, offered};
 use crate::support::install::{Install, guarded};
 use crate::support::process::{Ran, Scratch};
 use crate::support::{assert_contains, documents, eventually, fixture, yaml};
@@ -218,5 +219,52 @@ fn corpus_denials_are_exactly_the_labelled_ones() {
         for path in paths {
             client.delete(&path).ok();
         }
+    }
+}
+
+#[test]
+fn the_fix_that_a_late_sibling_is_handed_works_by_itself() {
+    let pods = json!({"matchLabels": {"app": "zk"}});
+    let template = json!({"metadata": {"labels": {"app": "zk"}}, "spec": {"containers": [{"name": "zk", "image": "zk"}]}});
+    let quorum = json!({
+        "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "zk"},
+        "spec": {"replicas": 3, "selector": pods, "template": template},
+    });
+    let folder = |first_port: u16| -> Vec<Value> {
+        let siblings = (0..12).map(|at| {
+            let rule =
+                json!({"from": [{"podSelector": pods}], "ports": [{"port": first_port + at}]});
+            policy(&format!("p{at:02}"), &json!({"podSelector": pods, "ingress": [rule]}))
+        });
+        std::iter::once(quorum.clone()).chain(siblings).collect()
+    };
+    let list = |objects: &[Value]| {
+        json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string()
+    };
+    let cluster = Cluster::start();
+    let homes = [("created", vec![quorum.clone()], "deny"), ("updated", folder(2000), "warn")];
+    for (namespace, stored, _) in &homes {
+        cluster.apply(cluster.namespace(namespace), &list(stored)).ok();
+    }
+    let _webhook = Install::new(&cluster, "").serve(&cluster, "");
+    for (namespace, stored, action) in &homes {
+        let why = |port: u16| cluster.tether(&format!("why zk zk:{port} --cluster -n {namespace}"));
+        let mut written = folder(3000);
+        let found = findings(&written, stored, namespace);
+        let last = found.iter().find(|own| own["name"] == "p11").unwrap();
+        assert_eq!([&last["rule"], &last["action"]], [MISSING, action]);
+        let [fix] = offered(last) else { panic!("it was proved afresh: {last}") };
+        apply(&mut written, fix);
+        assert_ne!(written.last(), folder(3000).last());
+
+        cluster.apply(namespace, &written.pop().unwrap().to_string()).silent();
+        for port in [3011, 32768, 60999] {
+            why(port).ok();
+        }
+        cluster.apply(namespace, &list(&written)).ok();
+        for port in [3000, 3011, 32768, 60999] {
+            why(port).ok();
+        }
+        why(32767).exits(1);
     }
 }
