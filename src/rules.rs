@@ -105,6 +105,11 @@ pub fn find(id: &str) -> Option<&'static Rule> {
     ALL.iter().copied().find(|rule| rule.id.0 == id)
 }
 
+/// Findings are told in this order.
+pub fn position(id: RuleId) -> Option<usize> {
+    ALL.iter().position(|rule| rule.id == id)
+}
+
 pub fn ids() -> Vec<&'static str> {
     ALL.iter().map(|rule| rule.id.0).collect()
 }

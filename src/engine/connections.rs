@@ -91,11 +91,7 @@ fn act(
 fn distinct(context: Context, subject: &ObjectId, mut charges: Vec<Charge>) -> Vec<Charge> {
     charges.retain(|own| context.is_on(own.found.rule));
     charges.sort_by_cached_key(|Charge { found, is_new }| {
-        (
-            rules::ALL.iter().position(|rule| rule.id == found.rule.id),
-            found.owner() != subject,
-            !is_new,
-        )
+        (rules::position(found.rule.id), found.owner() != subject, !is_new)
     });
     let mut kept = Vec::<Charge>::new();
     let mut identities = std::collections::HashSet::new();

@@ -22,7 +22,7 @@ const MOST_DENIALS_IN_FULL: usize = 10;
 pub fn denial(verdict: &Verdict, config: &Config) -> Option<String> {
     verdict.denials().next()?;
     let mut denied: SmallVec<[_; 2]> = verdict.denials().map(|ruling| ruling.rule.id.0).collect();
-    denied.sort_by_key(|id| rules::ALL.iter().position(|rule| rule.id.0 == *id));
+    denied.sort_by_key(|id| rules::position(RuleId(id)));
     denied.dedup();
     let rules = denied.join(",");
     let mut text = String::with_capacity(1536);
