@@ -12,8 +12,9 @@ pub struct Body {
     file: &'static str,
     pub hook: &'static str,
     pub is_allowed: bool,
-    /// The least rate over OPA's, and the most instructions.
-    pub targets: Option<[f64; 2]>,
+    /// Over OPA's.
+    pub least_rate: f64,
+    pub most_instructions: Option<f64>,
 }
 
 pub const BODIES: [Body; 3] = [
@@ -22,21 +23,24 @@ pub const BODIES: [Body; 3] = [
         file: "networkpolicy-create-zookeeper-fixed",
         hook: "/validate",
         is_allowed: true,
-        targets: Some([22.0, 85_000.0]),
+        least_rate: 22.0,
+        most_instructions: Some(85_000.0),
     },
     Body {
         name: "denied Service",
         file: "service-update-strimzi-like-replace-drops-id",
         hook: "/validate",
         is_allowed: false,
-        targets: Some([16.0, 120_000.0]),
+        least_rate: 16.0,
+        most_instructions: Some(120_000.0),
     },
     Body {
         name: "admitted Deployment",
         file: "deployment-update",
         hook: "/connections",
         is_allowed: true,
-        targets: None,
+        least_rate: 16.0,
+        most_instructions: None,
     },
 ];
 

@@ -21,8 +21,8 @@ pub fn run() {
         ours
     });
     println!();
-    for (Body { name, targets, .. }, ours) in BODIES.into_iter().zip(counts) {
-        if let Some([_, most]) = targets {
+    for (Body { name, most_instructions, .. }, ours) in BODIES.into_iter().zip(counts) {
+        if let Some(most) = most_instructions {
             at_most(&format!("{name}, instructions"), ours, most);
         }
     }

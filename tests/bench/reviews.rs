@@ -31,12 +31,11 @@ pub fn run() {
         let results: Vec<_> =
             results.map(|body| (body, compare(&peers, body, new_handshakes))).collect();
         println!();
-        for (Body { name, targets, .. }, servers) in results.into_iter().filter(|_| !new_handshakes)
+        for (Body { name, least_rate, .. }, servers) in
+            results.into_iter().filter(|_| !new_handshakes)
         {
             let (ours, opa) = (&servers[0], &servers[1]);
-            if let Some([rate, _]) = targets {
-                at_least(&format!("{name}, rate over OPA's"), ours.rate / opa.rate, rate);
-            }
+            at_least(&format!("{name}, rate over OPA's"), ours.rate / opa.rate, least_rate);
             at_most(&format!("{name}, p99 over OPA's"), ours.p99 / opa.p99, 0.2);
             at_most(&format!("{name}, memory over OPA's"), ours.memory / opa.memory, 0.333);
         }
