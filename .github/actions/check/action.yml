@@ -15,7 +15,7 @@ runs:
   steps:
   - name: Build kube-tether, unless it is on PATH
     shell: bash
-    # This halves the build, and a check hardly notices.
+    # Link-time optimisation would add minutes to every run of the action.
     env: {CARGO_PROFILE_RELEASE_LTO: "false", CARGO_PROFILE_RELEASE_CODEGEN_UNITS: "16"}
     run: |
       if ! command -v kube-tether >/dev/null; then
