@@ -60,4 +60,5 @@ lint: ## Check formatting, licences and duplicate crates, and run clippy with wa
 	cargo clippy --locked --all-targets -- -D warnings
 	cargo clippy --locked --test demo -- -D warnings
 	cargo check --locked --all-targets
+	cargo rustc --locked --lib --profile check -- --cfg fuzzing -D warnings
 	"$$(manifests/tool.sh cargo-deny cargo-deny=0.19.0)" --locked check --config .cargo/deny.toml licenses bans

@@ -6,7 +6,9 @@ use crate::formats::manifest::{Inventory, Source, read_text};
 use crate::formats::review::{Review, without_bookkeeping};
 
 pub fn review(bytes: &[u8]) {
-    _ = Review::parse(&without_bookkeeping(bytes)).map_err(|cause| cause.to_string());
+    for body in [bytes, &without_bookkeeping(bytes)] {
+        _ = Review::parse(body).map_err(|cause| cause.to_string());
+    }
 }
 
 pub fn manifest(bytes: &[u8]) {
@@ -18,7 +20,7 @@ pub fn manifest(bytes: &[u8]) {
 
 pub fn selector(text: &str) {
     _ = crate::formats::objects::calico::selector::parse(text)
-        .map(|own| own.holds(&|key| Some(key).into()));
+        .map(|own| own.holds(&|_| Some("value").into()));
 }
 
 pub fn config(text: &str) {
